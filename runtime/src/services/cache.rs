@@ -44,19 +44,28 @@ impl<K, V> Drop for Table<K, V> {
     }
 }
 
-/// Values that do not change during one phase of a program, such as the nodes of a tree, by their keys.
-///
-/// Make a cache for each phase, and send it to the chares. Only its name travels. All its handles in one process share
-/// one table, which is dropped with the last of them.
+/// Remote values that each process fetches only once. They must not change during one phase of the
+/// program, as the nodes of a tree do not while forces are computed.
 ///
 /// ```
 /// # use charmeuse::{Cache, Job, rpc};
 /// # Job::new().pes(2).call::<(), _>(async |_| {
 /// let squares = Cache::<u64, u64>::new();
 /// assert_eq!(*squares.get(7, || rpc(1, 7, |_, key| key * key)).await, 49);
-/// assert_eq!(squares.peek(&7).as_deref(), Some(&49));
+/// // The value is here now, so this closure is not called.
+/// assert_eq!(*squares.get(7, || async { unreachable!() }).await, 49);
+/// assert_eq!(squares.peek(&8), None);
 /// # }).unwrap();
 /// ```
+///
+/// Make a cache for each phase, and send it to the chares in the message that starts the phase.
+/// Only its name travels. All its handles in one process share one table, which is dropped with the
+/// last of them, so nothing has to be cleared. Keep a handle for the whole phase, or a value may be
+/// fetched again. A chare that has moved or been restarted may find the cache empty.
+///
+/// To have many requests under way at once, join their futures, for example with `join_all` of the
+/// crate `futures`. A lookup takes a lock that the PEs of the process share, so prefer few large
+/// values to many small ones. The example `barnes-hut` fetches six levels of its tree at a time.
 #[doc(alias = "CkCache", alias = "CkCacheManager")]
 pub struct Cache<K, V>(Arc<Table<K, V>>);
 

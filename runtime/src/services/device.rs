@@ -1,15 +1,4 @@
-//! GPUs: opening one, queueing work on it, and buffers in its memory.
-//!
-//! | back end | Cargo feature | needs at run time |
-//! |---|---|---|
-//! | [`Backend::Cuda`] | `cuda` | NVIDIA's driver |
-//! | [`Backend::OpenCl`] | `opencl` | an OpenCL platform |
-//! | [`Backend::Host`] | | nothing |
-//!
-//! [`Cx::device`] gives a PE its [`Device`]. A [`Queue`] of that makes fields and
-//! [`DeviceBuffer`]s, which a `nocopydevice` parameter or a [channel](Cx::device_channel) sends and
-//! receives. Kernels are the program's own: it launches them with the `native` handles of a
-//! [`DeviceView`] and its queue.
+#![doc = include_str!("device.md")]
 
 use std::cell::OnceCell;
 use std::sync::{Arc, OnceLock};
@@ -54,13 +43,18 @@ impl Devices {
 }
 
 impl<C: Chare> Cx<C> {
-    /// This PE's device. Each of a host's devices serves a run of that host's PEs, and those of a process that
-    /// have the same one share it. The back end is that of [`+device`](crate::Job::device), or the
-    /// [best](Backend::best).
+    /// This PE's device. Outside a job, use [`Device::open`].
+    ///
+    /// A host's devices are shared out among its PEs, each device to a run of consecutive PEs, and
+    /// the PEs of a process that get the same device share one [`Device`]. Processes to which a
+    /// launcher has given different `CUDA_VISIBLE_DEVICES` each share out their own devices.
+    ///
+    /// The back end is the one that `+device NAME` or [`Job::device`](crate::Job::device) asks for,
+    /// or else the [best](Backend::best) that this host has.
     ///
     /// # Errors
     ///
-    /// If it cannot be opened.
+    /// If the device cannot be opened, or the back end that was asked for has none.
     pub fn device(&self) -> Result<Device, DeviceError> {
         PeDevice::with(PeDevice::get)
     }

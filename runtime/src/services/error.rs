@@ -50,6 +50,22 @@ pub enum TransferErrorKind {
 /// A failed transfer. It returns the buffer `B`, if the transfer took one.
 ///
 /// `?` turns any of these into a plain `TransferError`, which drops the buffer.
+///
+/// ```
+/// use charmeuse::rma::{Segment, rget_buffer};
+/// use charmeuse::{Buffer, TransferErrorKind, completion::AsFuture};
+///
+/// # charmeuse::Job::new().pes(2).call::<(), _>(async |_| {
+/// let table = Segment::<u64>::zeroed(2);
+/// let error = rget_buffer(table.ptr(), Buffer::zeroed(3), AsFuture).unwrap_err();
+/// assert_eq!(*error.kind(), TransferErrorKind::OutOfBounds { len: 3, available: 2 });
+/// assert_eq!(error.into_buffer().len(), 3);
+/// # }).unwrap();
+/// ```
+///
+/// [Channels](crate::Channel), [ranks](crate::ranks) and posted buffers share one matching table
+/// and one way of moving data. They report a message that is too long, or of another type, in the
+/// same words.
 pub struct TransferError<B = ()>(Box<(TransferErrorKind, B, Option<AnySendBuffer>)>);
 
 /// The `SendBuffer` of a `sendrecv`, whose element type is no part of the error's type.

@@ -21,14 +21,19 @@ use crate::scheduler::{MethodInfo, PeLocal, Scheduler, part};
 const RPC: &MethodInfo = &Caller::method("rpc", "a closure");
 const FOREIGN: &str = "an `rpc` came from a process that runs another build of the program";
 
-/// Runs `closure` with `arguments` on PE `pe`, between two entries, and returns the future of its value.
+/// Runs `closure` with `arguments` on PE `pe`, between two entries, and returns the future of its
+/// value. It is the counterpart of UPC++'s `rpc`.
 ///
-/// The closure captures nothing, since it may run in another process. It can do whatever an entry can, and finds the
-/// branch of any group that this PE knows of. [`GlobalPtr::rpc`](crate::rma::GlobalPtr::rpc) runs one where some data is.
+/// The closure cannot capture anything, since it may run in another process, and all processes must
+/// run the very same build. Its arguments and its value travel as an entry's do. It can do whatever
+/// an entry can, and finds the branch of any group that the calling PE knows of.
+/// [`GlobalPtr::rpc`](crate::rma::GlobalPtr::rpc) runs a closure on the PE that owns some data.
 ///
 /// ```
 /// # use charmeuse::{Job, rpc};
-/// let product = Job::new().pes(4).call::<(), _>(async |_| rpc(3, 14, |cx, factor| cx.pe() * factor).await);
+/// let product = Job::new().pes(4).call::<(), _>(async |_| {
+///     rpc(3, 14, |cx, factor| cx.pe() * factor).await
+/// });
 /// assert_eq!(product, Ok(42));
 /// ```
 ///

@@ -105,8 +105,10 @@ impl Topology {
             .flat_map(|process| self.pes_of_process(process as usize))
     }
 
-    /// The NUMA domain of a PE, as its host's kernel numbers them. `None` if the PE may run in several, which `+pin`
-    /// prevents, or if the kernel does not say.
+    /// The NUMA domain of a PE, as its host's kernel numbers them.
+    ///
+    /// A PE has a domain if it is pinned, as by `+pin`, or if its process is confined to one
+    /// domain. This returns `None` for any other PE, or if the kernel does not say.
     #[track_caller]
     pub fn numa_domain_of(&self, pe: usize) -> Option<usize> {
         self.hardware.domain_of(PeId(checked("PE", pe, self.pe_count()))).map(|it| it as usize)
@@ -114,6 +116,12 @@ impl Topology {
 }
 
 /// The bytes of a process that are in physical memory.
+///
+/// ```
+/// let memory = charmeuse::topology::MemoryUse::current()?;
+/// assert!(memory.resident > 0 && memory.peak > 0);
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[doc(alias = "CmiMemoryUsage")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -5,15 +5,20 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-/// An instant by the wall clock. Unlike an [`Instant`](std::time::Instant), it can be in a message, and in a chare that
-/// moves or is saved.
+/// An instant by the wall clock. Unlike an [`Instant`](std::time::Instant), it can be in a message,
+/// and in a chare that moves or is saved.
 ///
-/// Times from two hosts agree as well as their clocks do. A difference is never negative, and one across a restart
-/// includes the time in which the job did not run.
+/// Times from two hosts agree as well as their clocks do. A difference is never negative, and one
+/// across a restart includes the time in which the job did not run.
 ///
 /// ```
-/// let began = charmeuse::WallTime::now();
-/// println!("{:.3} s", began.elapsed().as_secs_f64());
+/// # use charmeuse::{Job, WallTime, rpc};
+/// # Job::new().pes(2).call::<(), _>(async |_| {
+/// let began = WallTime::now();
+/// let (returned, latency) = rpc(1, began, |_, began| (began, began.elapsed())).await;
+/// println!("the request took {latency:?}");
+/// assert_eq!(returned, began);
+/// # }).unwrap();
 /// ```
 #[doc(alias = "CkWallTimer")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

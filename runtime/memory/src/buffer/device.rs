@@ -18,8 +18,9 @@ use crate::view::{DeviceView, DeviceViewMut};
 
 /// Owned memory that a `nocopydevice` parameter is received into, on a device or on the host.
 ///
-/// It is posted as any [`Buffer`] is. It comes from [`Queue::zeroed`], [`Queue::upload`],
-/// `Field::lend` or [`Buffer::anywhere`].
+/// It comes from [`Queue::zeroed`], [`Queue::upload`], `Field::lend` or [`Buffer::anywhere`], and
+/// is posted as any [`Buffer`] is. It does not deref to a slice, since the host may be unable to
+/// read it. Use `as_device`, `as_host` or `download` instead.
 ///
 /// ```
 /// # use charmeuse_memory::device::{Backend, Device};

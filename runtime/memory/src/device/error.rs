@@ -2,7 +2,14 @@
 
 use super::backend::Backend;
 
-/// Why a device cannot do something.
+/// Why a device cannot do something. Calls that allocate or wait return this error. A failure
+/// during a transfer, or in the work before a [`when_done`](super::Queue::when_done), ends the job
+/// instead.
+///
+/// Once a copy or a kernel has failed, so does every later copy or wait on its queue, and any copy
+/// of that queue's memory on another queue. A call that fails returns only when the device has
+/// stopped using the call's host memory. If the driver cannot confirm that within a minute, the
+/// process aborts.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the messages explain the fields")]

@@ -12,8 +12,20 @@ use crate::idle_blocks::{IdleBlocks, Reusable};
 
 /// An open device. Clones share it, and so does all that is made on it.
 ///
-/// In a job, `Cx::device` gives each PE one. Memory and work belong to a
-/// [`Queue`](super::Queue), so the next step is [`new_queue`](Self::new_queue).
+/// In a job, `Cx::device` gives each PE one. Memory and work belong to a [`Queue`](super::Queue),
+/// so the next step is [`new_queue`](Self::new_queue).
+///
+/// ```
+/// # use charmeuse_memory::device::{Backend, Device, DeviceError};
+/// let device = Device::open(Backend::Host, 0)?;
+/// device.set_memory_limit(1 << 20);
+///
+/// let queue = device.new_queue()?;
+/// let _half = queue.zeroed::<u8>(1 << 19)?;
+/// assert_eq!(device.memory_in_use(), 1 << 19);
+/// assert!(matches!(queue.zeroed::<u8>(1 << 20), Err(DeviceError::OutOfMemory { .. })));
+/// # Ok::<(), DeviceError>(())
+/// ```
 #[derive(Clone)]
 pub struct Device(pub(super) Arc<DeviceInner>);
 

@@ -16,6 +16,21 @@ use super::handle::Device;
 ///
 /// Each field and device buffer is made from a queue, its *home*. Launch its kernels there, and all
 /// that the field or the runtime does with it afterwards waits for them.
+///
+/// ```
+/// # use charmeuse_memory::device::{Backend, Device};
+/// let queue = Device::open(Backend::Host, 0)?.new_queue()?;
+/// let mut cells = queue.zeroed::<u32>(3)?;
+///
+/// let mut view = cells.as_device_mut().unwrap();
+/// assert_eq!(view.queue(), &queue);
+/// // A kernel of the host back end is a loop over a slice.
+/// view.as_mut_slice().unwrap().fill(7);
+///
+/// queue.finish()?;
+/// assert_eq!(cells.download()?, [7, 7, 7]);
+/// # Ok::<(), charmeuse_memory::device::DeviceError>(())
+/// ```
 #[derive(Clone)]
 #[doc(alias = "stream", alias = "cudaStream_t")]
 pub struct Queue(Arc<QueueInner>);

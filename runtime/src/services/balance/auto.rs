@@ -11,10 +11,17 @@ const LEAST_GAIN: f64 = 0.03;
 /// After a measurement that has led to nothing, the steps until the next double, up to this many.
 const LONGEST_PAUSE: u32 = 256;
 
-/// `+balancer auto`: [refines](Refine) the load, but only when the predicted gain exceeds the measured cost.
+/// `+balancer auto`: [refines](Refine) the load, but only when the predicted gain exceeds the
+/// measured cost.
 ///
-/// Entries are timed only after a step has found the PEs unevenly busy. So the first step that can move anything is the
-/// second.
+/// At first no entry is timed, and a step only compares how long the PEs have been idle. If evening
+/// that out would save the busiest PE more than 3% of its time, entries are timed until the next
+/// step, which makes a plan. So the first step that can move anything is the second.
+///
+/// A plan is carried out once the time lost without it has reached its cost. That cost is estimated
+/// from the last step that moved anything, so the first plan is always carried out. If no plan
+/// helps, timing is tried again after 2 steps, then after 4, and so on up to 256. Only a step that
+/// moves something prints a line.
 #[doc(alias = "MetaBalancer")]
 #[derive(Clone, Copy, Debug)]
 pub struct Auto;

@@ -2,7 +2,12 @@
 
 use super::loads::Loads;
 
-/// Decides where elements should be. It runs on PE 0.
+/// A strategy that decides where elements should be. It runs on PE 0, and
+/// [`Job::balancer`](crate::Job::balancer) installs it.
+///
+/// [`Loads`] tells it each element's PE, load, coordinates, array and index, and each PE's host and
+/// background load. If it asks, it also gets the elements' [sizes](Self::uses_sizes) and their
+/// [calls to each other](Self::uses_traffic). A test can make up the loads, and needs no job:
 ///
 /// ```
 /// use charmeuse::balance::{Balancer, Loads};
@@ -21,7 +26,11 @@ use super::loads::Loads;
 ///     }
 /// }
 ///
-/// let job = charmeuse::Job::new().balancer(&Evict);
+/// // Three PEs with no background load, and an element on each of the first two.
+/// let mut loads = Loads::new([0.0; 3]);
+/// loads.add_object(0, 1.0);
+/// loads.add_object(1, 1.0);
+/// assert_eq!(Evict.place(&loads), [2, 1]);
 /// ```
 pub trait Balancer: Sync {
     /// The name by which `+balancer` chooses this balancer, and the report of a step shows it.

@@ -10,15 +10,17 @@ use crate::chare::waiting::callback::Callback;
 use crate::scheduler::PeLocal;
 
 impl<C: Array + Migratable> Cx<C> {
-    /// Says that this element is ready for a step of the balancer. When all that
-    /// [opt in](Migratable::USES_AT_SYNC) have, the step is taken, and then each is
-    /// [resumed](Migratable::resume_from_sync). With no balancer that is just a barrier.
+    /// Says that this element is ready for a step of the [balancer](crate::balance). When all
+    /// elements that [opt in](Migratable::USES_AT_SYNC) have said so, the step is taken, and then
+    /// each is [resumed](Migratable::resume_from_sync). With no balancer that is just a barrier.
     ///
-    /// The element still gets its messages meanwhile.
+    /// The element still gets its messages meanwhile. Elements that it has inserted or created
+    /// through a proxy before this call take part in the step. To wait for the step in SDAG, have
+    /// `resume_from_sync` signal a trigger, as in `cx.signal().balanced()`.
     ///
     /// # Panics
     ///
-    /// If it has not been resumed since its last call.
+    /// If the element has not been resumed since its last call.
     #[doc(alias = "AtSync")]
     #[track_caller]
     pub fn at_sync(&self) {
@@ -54,8 +56,11 @@ impl<C: Chare> Cx<C> {
         Balancing::with(|balancing| balancing.request(done));
     }
 
-    /// Turns the measuring of loads and calls on or off, on this PE and from its next entry on. It is on when a job starts
-    /// or restarts. To do so on all PEs, broadcast to a group.
+    /// Turns the measuring of loads and calls on or off, on this PE and from its next entry on. Use
+    /// it to leave out a phase that is not typical. Measuring is on when a job starts or restarts.
+    ///
+    /// Call this on all PEs, for example by a broadcast to a group, because a PE that measures
+    /// nothing looks empty to the balancer.
     #[doc(alias = "LBTurnInstrumentOn", alias = "LBTurnInstrumentOff")]
     pub fn measure_loads(&self, is_on: bool) {
         Runner::with(|runner| runner.allow_metering(is_on));

@@ -1,8 +1,4 @@
-//! Load balancing: moving the elements of [`Migratable`](crate::Migratable) arrays to even out the PEs' work.
-//!
-//! `+balancer NAME` or [`Job::balancer`](crate::Job::balancer) chooses a [`Balancer`]. It takes a step
-//! when the elements that [opt in](crate::Migratable::USES_AT_SYNC) have called
-//! [`Cx::at_sync`](crate::Cx::at_sync), [when the program asks](crate::Cx::balance_now), and [periodically](crate::Job::balance_every).
+#![doc = include_str!("mod.md")]
 
 mod auto;
 mod balancer;

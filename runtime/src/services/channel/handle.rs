@@ -29,13 +29,14 @@ use crate::services::two_sided;
 
 /// One end of a two-way channel for `T`s between two chares. [`Cx::channel`] opens it.
 ///
-/// On each tag, the n-th send meets the n-th receive, and receives complete in the order that they
-/// were made. Tags are from 0 to 2<sup>32</sup> - 1. No entry runs unless a completion asks for one.
+/// A channel suits chares that both know what comes next. No entry announces a message, and none
+/// runs unless a [completion](crate::completion) asks for one. Over a network, a receive is posted
+/// with the provider before anything is sent. Processes that share memory use that instead.
 ///
 /// ```
 /// # use charmeuse::prelude::*;
-/// # use charmeuse::{Channel, completion::AsFuture};
 /// # charmeuse_test_library::sample::in_four_workers(async |cx| {
+/// // In each of four elements, which pair up.
 /// let partner = cx.collection().at(cx.index() ^ 1);
 /// let channel: Channel<f64> = cx.channel(partner, 0);
 /// let ghosts = channel.recv(Buffer::zeroed(2), 9, AsFuture);
@@ -44,11 +45,32 @@ use crate::services::two_sided;
 /// # Ok(()) });
 /// ```
 ///
-/// A [`Migratable`](crate::Migratable) chare can keep it in its state. It then moves and is saved with the chare, at any
-/// time when it is connected and has no receive, and the messages that wait in it go along.
+/// On each tag, the n-th send meets the n-th receive, and receives complete in the order that they
+/// were made. Tags are from 0 to 2<sup>32</sup> - 1.
 ///
-/// What is under way when it is dropped still completes. Destroying its chare frees the receives. A
-/// message that is then left with no receive fails the job at the next quiescence.
+/// # Moving and saving
+///
+/// A [`Migratable`](crate::Migratable) chare can keep a channel in its state. The channel then
+/// moves and is saved with the chare, together with the messages that wait in it, and the other end
+/// need not know.
+///
+/// - The chare stays where it is until the other end has been opened, and while one of its receives
+///   has yet to complete.
+/// - A message of over 8 KiB that waits for its receive can be saved only if it was sent with `()`
+///   as its completion.
+/// - A device channel, or the channel of a group's branch, always pins its chare.
+///
+/// A provider cannot forward a message, so the channel of a `Migratable` chare does not post its
+/// receives with the network. Its data crosses between hosts as that of a `nocopypost` parameter
+/// does.
+///
+/// # Dropping
+///
+/// What is under way when a channel is dropped still completes. Destroying its chare frees the
+/// receives, but the sends still go. A message that is then left with no receive fails the job at
+/// the next quiescence.
+///
+/// The stall report lists the receives, messages and unconnected ends that wait.
 #[doc(alias = "CkChannel")]
 pub struct Channel<T, M = OnHost> {
     pub(super) end: Rc<ChannelEnd>,
@@ -56,10 +78,14 @@ pub struct Channel<T, M = OnHost> {
 }
 
 impl<C: Unshared> Cx<C> {
-    /// Opens a channel to `peer`, which must open it too, with the same `number` and type. The number
-    /// tells the channels of one pair apart. The end can be used at once.
+    /// Opens a [`Channel`] to `peer`, which must open it too, with the same `number` and type. The
+    /// number tells the channels of one pair of chares apart. The end can be used at once.
     ///
-    /// A chare that opens one number to itself twice gets the two ends of one channel.
+    /// A chare that opens one number to itself twice gets the two ends of one channel. A nodegroup
+    /// cannot have a channel.
+    ///
+    /// A provider's tag has 32 bits that number the receiving end. A PE can therefore open
+    /// 2<sup>32</sup> - 1 channels in all, counting those that move to it.
     #[track_caller]
     pub fn channel<T: Plain, D: Unshared>(
         &self,
@@ -137,8 +163,12 @@ fn checked(tag: impl Integer) -> u32 {
 type ChannelOutcome<T, M> = Result<Buffer<T, M>, TransferError<Buffer<T, M>>>;
 
 impl<T: Plain, M: Memory> Channel<T, M> {
-    /// Sends `buffer`, and completes when it can be used again. That is at once for up to 8 KiB, except
-    /// on a device channel, and otherwise when it has been received.
+    /// Sends `buffer`, and completes with it when it can be used again.
+    ///
+    /// A send of up to 8 KiB completes at once, except on a device channel. A longer one completes
+    /// when it has been received. That is so on every path, so two chares that both wait for long
+    /// sends deadlock on a laptop just as they would on a cluster. Sends over a network do not
+    /// count in [`Cx::backlog`].
     ///
     /// # Panics
     ///
@@ -164,11 +194,25 @@ impl<T: Plain, M: Memory> Channel<T, M> {
         })
     }
 
-    /// Receives the next message with `tag` into `buffer`, and completes with that, at the message's
-    /// length. This is never signalled within the call.
+    /// Receives the next message with `tag` into `buffer`, and completes with a `Result` of that
+    /// buffer, at the message's length. A receive is never signalled within the call, even if it is
+    /// [eager](crate::completion::Eager).
     ///
-    /// A message that is longer than the buffer's capacity is an error, even if it is
-    /// [truncating](Buffer::truncating). A callback's entry takes the `Buffer<T>` alone.
+    /// A message that is longer than the buffer's capacity is an error that returns the buffer,
+    /// even if the buffer is [truncating](Buffer::truncating).
+    ///
+    /// If `notify` is a callback, its entry takes the `Buffer<T>` alone, and a failure ends the
+    /// job. With a reference number, such a callback can wake a `when` in SDAG:
+    ///
+    /// ```text
+    /// entry void filled(Buffer<double> halo);
+    /// entry void receive(int step, Buffer<double> buffer) {
+    ///   serial {
+    ///     self.left.recv(buffer, step, cx.proxy().callbacks().filled().with_refnum(step));
+    ///   }
+    ///   when filled[step](Buffer<double> halo) serial { self.absorb(&halo); }
+    /// };
+    /// ```
     ///
     /// # Panics
     ///

@@ -11,8 +11,25 @@ use crate::chare::waiting::oneshot::{AnySlot, Oneshot, OneshotSlot};
 
 /// The value of an operation that may not have completed. It stays on its PE.
 ///
-/// A `[threaded]` entry can await it. Any entry can chain work to it, with [`then`](Self::then).
-/// Dropping it cancels neither the operation nor what is chained to that.
+/// An async entry can await it. Any entry can chain work to it with [`then`](Self::then) and
+/// [`and_then`](Self::and_then), or combine several with [`join`](Self::join) and [`wait_all`].
+/// Dropping it cancels neither the operation nor what is chained to it.
+///
+/// ```
+/// use charmeuse::completion::AsFuture;
+/// use charmeuse::rma::{Segment, rget};
+///
+/// # charmeuse::Job::new().pes(2).call::<(), _>(async |_| {
+/// let table = Segment::from_slice(&[6_u32, 7]);
+/// let (first, second) = (rget(table.ptr(), AsFuture)?, rget(table.ptr().at(1), AsFuture)?);
+/// let product = first.join(second).then(|(first, second)| first * second);
+/// assert!(!product.is_ready());
+/// assert_eq!(product.await, 42);
+/// # Ok::<(), charmeuse::TransferError>(()) }).unwrap().unwrap();
+/// ```
+///
+/// A chained closure cannot reach the state of its chare. To change that state, have the closure
+/// send the chare a [`Callback`](crate::Callback).
 #[must_use = "the operation goes on, but nothing learns how it ends"]
 #[doc(alias = "MPI_Request", alias = "future")]
 pub struct Eventual<T>(Oneshot<T>);
@@ -43,7 +60,8 @@ impl<T: 'static> Eventual<T> {
         self.0.weak_slot()
     }
 
-    /// Whether the value is there. That changes only when the running entry returns or awaits.
+    /// Whether the value is there. That changes only when the running entry returns, or awaits
+    /// something that is not ready.
     #[inline]
     pub fn is_ready(&self) -> bool {
         self.0.is_ready()
@@ -138,11 +156,12 @@ pub fn wait_all<T: 'static>(eventuals: impl IntoIterator<Item = Eventual<T>>) ->
     all
 }
 
-/// Waits for one of `eventuals`, and gives its position and value. Later calls pass over that one, and give
-/// `None` once every value has been given.
+/// Waits for one of `eventuals`, and gives its position and value. Later calls pass over that one,
+/// and give `None` once every value has been given.
 ///
-/// Each call looks at all of `eventuals`, since the caller may have replaced any. So a loop of it over n takes n²
-/// steps, where [`in_completion_order`] takes n.
+/// This suits a few requests that you replace as they complete. Each call has to look at all of
+/// them, as `MPI_Waitany` does, since it cannot know which you have replaced. A loop over n
+/// requests therefore takes n² steps, where [`in_completion_order`] takes n.
 #[doc(alias = "MPI_Waitany", alias = "waitany")]
 pub async fn wait_any<T: 'static>(eventuals: &mut [Eventual<T>]) -> Option<(usize, T)> {
     std::future::poll_fn(|context| {
@@ -159,20 +178,26 @@ pub async fn wait_any<T: 'static>(eventuals: &mut [Eventual<T>]) -> Option<(usiz
     .await
 }
 
-/// As many eventuals as are given, of which the n-th has the position and the value of the n-th to become ready.
-/// Those that are ready at the call come first, in the order given. It passes over any that [`wait_any`] has given
-/// already.
+/// Returns as many eventuals as it is given, of which the n-th has the position and the value of
+/// the n-th to become ready. Those that are ready at the call come first, in the order given. It
+/// passes over any that [`wait_any`] has given already.
 ///
 /// Awaiting them in turn does what a loop of `wait_any` does, at a constant cost for each.
 ///
 /// ```
-/// # use charmeuse::completion::*;
-/// async fn report(requests: Vec<Eventual<u64>>) {
-///     for next in in_completion_order(requests) {
-///         let (position, value) = next.await;
-///         println!("request {position} has given {value}");
-///     }
+/// use charmeuse::completion::{AsFuture, Eager, in_completion_order};
+/// use charmeuse::rma::{Segment, rget};
+///
+/// # charmeuse::Job::new().pes(2).call::<(), _>(async |_| {
+/// let table = Segment::from_slice(&[10_u32, 11]);
+/// // The second request is eager, so it completes before the first.
+/// let requests = [rget(table.ptr(), AsFuture)?, rget(table.ptr().at(1), Eager(AsFuture))?];
+/// let mut seen = Vec::new();
+/// for next in in_completion_order(requests) {
+///     seen.push(next.await);
 /// }
+/// assert_eq!(seen, [(1, 11), (0, 10)]);
+/// # Ok::<(), charmeuse::TransferError>(()) }).unwrap().unwrap();
 /// ```
 #[doc(alias = "MPI_Waitsome", alias = "as_completed")]
 pub fn in_completion_order<T: 'static>(

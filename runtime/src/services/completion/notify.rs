@@ -73,10 +73,25 @@ pub struct AsFuture;
 #[doc(alias = "as_lpc")]
 pub struct AsCall<F>(pub F);
 
-/// Asks to be told within the call, if the operation finishes there. A closure then runs before the
-/// call returns. Any other operation is signalled as if it were deferred.
+/// Asks to be told within the call, if the operation finishes there, as an access through a
+/// [local](crate::rma::GlobalPtr::is_local) pointer does. A future is then ready, and a closure has
+/// run, when the call returns. Once the PE has used the segment before, that allocates and queues
+/// nothing. Any other operation is signalled as if it were deferred.
 ///
-/// Awaiting a ready future lets nothing else run, so a loop that polls a flag must not use this.
+/// ```
+/// use charmeuse::completion::{AsFuture, Eager};
+/// use charmeuse::rma::{Segment, rget};
+///
+/// # charmeuse::Job::new().pes(2).call::<(), _>(async |_| {
+/// let cell = Segment::from_slice(&[7_u32]);
+/// assert!(rget(cell.ptr(), Eager(AsFuture))?.is_ready());
+/// assert!(!rget(cell.ptr(), AsFuture)?.is_ready());
+/// # Ok::<(), charmeuse::TransferError>(()) }).unwrap().unwrap();
+/// ```
+///
+/// Awaiting a ready future lets nothing else run on the PE, not even the accesses that other PEs
+/// make to it over TCP. A loop that polls a flag or a lock must therefore use [`AsFuture`], and not
+/// `Eager(AsFuture)`.
 #[derive(Clone, Copy, Debug)]
 #[doc(alias = "as_eager_future", alias = "as_eager_promise")]
 pub struct Eager<N>(pub N);

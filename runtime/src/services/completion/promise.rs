@@ -9,14 +9,19 @@ use super::Eventual;
 /// Counts the operations that it is given to, and tells when all have completed.
 ///
 /// ```
-/// # use charmeuse::{TransferError, completion::*, rma::*};
-/// async fn fill(table: GlobalPtr<u64>) -> Result<(), TransferError> {
-///     let promise = Promise::new();
-///     for index in 0..table.len() {
-///         rput(7, table.at(index), Eager(&promise))?;
-///     }
-///     Ok(promise.finish().await)
+/// use charmeuse::completion::Promise;
+/// use charmeuse::rma::{Segment, rput};
+///
+/// # charmeuse::Job::new().pes(2).call::<(), _>(async |_| {
+/// let table = Segment::<u64>::zeroed(3);
+/// let promise = Promise::new();
+/// for index in 0..3 {
+///     rput(7, table.ptr().at(index), &promise)?;
 /// }
+/// assert_eq!(promise.pending(), 3);
+/// promise.finish().await;
+/// assert_eq!(table.to_vec(), [7, 7, 7]);
+/// # Ok::<(), charmeuse::TransferError>(()) }).unwrap().unwrap();
 /// ```
 #[derive(Default)]
 pub struct Promise(Rc<Count>);

@@ -12,14 +12,30 @@ use super::host::BlockRange;
 use super::pending::QueuedCopies;
 use super::{FieldError, HostData, Owned, Statistics, Status};
 
-/// An array of 1 to 5 axes, with one copy on the host and one on a device. The [module](super) has an
-/// example.
+/// An array of 1 to 5 axes, with one copy on the host and one on a device. The [module](super)
+/// explains how the two are kept in step.
 ///
-/// `D` is one of ndarray's `Ix1` to `Ix5`, or by default any rank. It owns its host memory, unless it
-/// is a [`Wrapper`]. On the device it is row-major, and allocated on first use.
+/// `D` is one of ndarray's `Ix1` to `Ix5`, or by default any rank. A field owns its host memory,
+/// unless it is a [`Wrapper`]. Its device memory is row-major, and is allocated on first use. A
+/// field with no elements behaves like any other.
 ///
-/// A call that is refused, or runs out of memory, keeps the fresh copy. A field that owns its memory has
-/// serde's traits, so a chare that holds one can be [`Migratable`](crate::Migratable).
+/// ```
+/// use charmeuse::device::{Backend, Device};
+/// use charmeuse::field::{Field, FieldOptions, ReadOnly};
+///
+/// let queue = Device::open(Backend::Host, 0)?.new_queue()?;
+/// let mut heat = Field::with_options(&queue, (3, 2), FieldOptions::new().initial(280.0))?;
+/// for (number, mut block) in heat.blocks_mut()?.enumerate() {
+///     block += number as f64;
+/// }
+///
+/// // The second access finds the device fresh, and copies nothing.
+/// heat.sync_device(ReadOnly)?;
+/// heat.sync_device(ReadOnly)?;
+/// assert_eq!(heat.statistics().to_device.transfers, 1);
+/// assert_eq!(heat.share(2..3)?.download()?, [282.0, 282.0]);
+/// # Ok::<(), charmeuse::field::FieldError>(())
+/// ```
 pub struct Field<T: Plain, D: Dimension = IxDyn, H: HostData<T, D> = Owned> {
     pub(super) status: Status,
     pub(super) shape: D,
@@ -37,8 +53,15 @@ pub struct Field<T: Plain, D: Dimension = IxDyn, H: HostData<T, D> = Owned> {
 
 /// A field whose host side is borrowed, and may be strided. [`Field::wrap`] makes one.
 ///
-/// When it is dropped it waits for its queued copies, and then copies back if only the device is
-/// fresh. That panics if the device fails; [`sync_host`](Field::sync_host) returns the error instead.
+/// When a wrapper is dropped it waits for its queued copies, and then copies back to the host if
+/// only the device is fresh. That panics if the device fails; [`sync_host`](Field::sync_host)
+/// returns the error instead. Nothing is copied back if a forced copy has left the status
+/// [`Undefined`](Status::Undefined).
+///
+/// A wrapper's queued copies go through pinned memory that it owns, so the device never uses the
+/// borrowed data, even if the wrapper is forgotten. They go in pieces of up to 4 MiB, or of one
+/// block if that is longer. When one queue has eight pieces, the wrapper waits for the oldest
+/// before it adds another.
 pub type Wrapper<'a, T, D = IxDyn> = Field<T, D, ArrayViewMut<'a, T, D>>;
 
 impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {

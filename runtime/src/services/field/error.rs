@@ -9,6 +9,11 @@ use charmeuse_memory::device::DeviceError;
 pub(super) type Result<T> = std::result::Result<T, FieldError>;
 
 /// Why a field cannot do something.
+///
+/// A call that is refused, or that runs out of memory, keeps the fresh copy of the elements. A
+/// failed [`allocate_device`](super::Field::allocate_device) may have moved that copy to the host,
+/// and a forced copy that fails after it has begun leaves the status
+/// [`Undefined`](super::Status::Undefined).
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the messages explain the fields")]

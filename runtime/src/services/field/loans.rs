@@ -59,10 +59,10 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
 }
 
 impl<T: Plain, D: Dimension> Field<T, D> {
-    /// Some blocks to post, on the device if that is fresh and otherwise on the host. That side becomes
-    /// the only fresh one. A wrapper cannot lend, since a post may outlive its borrow.
+    /// Some blocks to post, on the device if that is fresh and otherwise on the host. That side
+    /// becomes the only fresh one. A wrapper cannot lend, since a post may outlive its borrow.
     ///
-    /// Until the buffer is dropped, the field can only lend and share its other blocks.
+    /// Until the buffer is dropped, the field can only lend, share and force-copy its other blocks.
     ///
     /// # Errors
     ///

@@ -17,7 +17,8 @@ pub enum Format {
     Raw,
     /// NumPy's `.npy`, for `numpy.load`.
     Npy,
-    /// HDF5, with the Cargo feature `hdf5`. The array is the contiguous dataset of this name.
+    /// HDF5, for h5py, ParaView and the like. The array is the dataset of this name, which must be
+    /// contiguous. This needs the Cargo feature `hdf5`, and HDF5's library.
     #[cfg(feature = "hdf5")]
     Hdf5(String),
 }

@@ -34,8 +34,33 @@ impl Stamp {
     }
 }
 
-/// A file that holds an array of `T` with `N` dimensions. It can be cloned, sent in messages and saved in a checkpoint,
-/// and needs no closing. A read fails if the file has changed since it was opened.
+/// A file that holds an array of `T` with `N` dimensions. It can be cloned, sent in messages and
+/// saved in a checkpoint, and needs no closing.
+///
+/// ```
+/// use charmeuse::Callback;
+/// use charmeuse::files::{Format, Input};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("grid.npy");
+/// # charmeuse::Job::new().pes(2).call::<(), _>(async move |_| {
+/// # use charmeuse::files::Output;
+/// # let create = |opened| Output::<f64, 2>::create(&path, Format::Npy, [2, 3], opened);
+/// # let output = Callback::ask(create).await?;
+/// # output.write([0, 0], [2, 3], &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
+/// # Callback::ask(|done| output.close(done)).await?;
+/// // The file has the rows [1, 2, 3] and [4, 5, 6].
+/// let file = Callback::ask(|opened| Input::<f64, 2>::open(&path, Format::Npy, opened)).await?;
+/// let [rows, _] = file.shape();
+/// let column = Callback::ask(|block| file.read([0, 1], [rows, 1], block)).await?;
+/// assert_eq!(column, [2.0, 5.0]);
+/// # Ok::<(), charmeuse::files::FileError>(()) })??;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// The file must have this type of element and this number of dimensions, in row-major order and in
+/// this host's byte order. A read fails if the file has changed since it was opened. Each block is
+/// read by itself, so wide blocks are faster than narrow ones.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(bound = "")]
 pub struct Input<T, const N: usize = 1> {

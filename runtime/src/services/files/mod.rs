@@ -1,25 +1,23 @@
 //! One file that many chares write or read, in blocks of an N-dimensional array.
 //!
-//! The data goes through a few *aggregators*, about one PE for each host. Each of those has a thread for the disk, so no
-//! PE blocks. All of them must see the file under the same path.
+//! An [`Output`] is written and an [`Input`] is read; each has an example. No PE waits for the
+//! disk, and every result goes to a callback, so a plain entry or SDAG can use them as well as an
+//! async entry. The example `barnes-hut` in the repository writes its snapshots this way.
 //!
-//! ```
-//! use charmeuse::files::{Format, Input, Output};
-//! # use charmeuse::prelude::*;
-//! # let folder = tempfile::tempdir()?;
-//! # let path = folder.path().join("grid.npy");
-//! # charmeuse::Job::new().pes(2).call::<(), _>(async move |_| {
-//! let output = Callback::ask(|opened| Output::<f64, 2>::create(&path, Format::Npy, [2, 3], opened)).await?;
-//! // Any chares can write the blocks, in any order.
-//! output.write([0, 2], [2, 1], &[3.0, 6.0]);
-//! output.write([0, 0], [2, 2], &[1.0, 2.0, 4.0, 5.0]);
-//! Callback::ask(|done| output.close(done)).await?;
+//! The elements are [integers or floats](Element). To write a struct, make its fields a further
+//! axis. To write at byte offsets, use an `Output<u8>`.
 //!
-//! let input = Callback::ask(|opened| Input::<f64, 2>::open(&path, Format::Npy, opened)).await?;
-//! assert_eq!(Callback::ask(|row| input.read([1, 0], [1, 3], row)).await?, [4.0, 5.0, 6.0]);
-//! # Ok::<(), charmeuse::files::FileError>(()) })??;
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+//! # How the data goes
+//!
+//! A file is cut into stripes of 1 MiB, which are dealt out to the *aggregators*. An aggregator is
+//! a PE with an extra thread for the disk, and all aggregators must see the file under the same
+//! path. Each host has one. If there are fewer than four hosts, more of their processes have one,
+//! up to four in all.
+//!
+//! An aggregator writes a stripe in one call, once the stripe is whole. If it holds more than 256
+//! MiB of unfinished stripes while its disk is idle, it writes what it has. [`Output::write`]
+//! copies its block, so a file that is being written can take up to its own size in the job's
+//! memory.
 #![doc(alias = "CkIO")]
 
 mod aggregator;

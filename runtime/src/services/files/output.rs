@@ -30,10 +30,38 @@ use crate::services::wait::ServiceWait;
 
 type Done = Callback<Result<(), FileError>>;
 
-/// A file that is being written: an array of `T` with `N` dimensions. It can be cloned, and sent in messages.
+/// A file that is being written: an array of `T` with `N` dimensions. It can be cloned, and sent in
+/// messages. Each element must be written exactly once.
 ///
-/// Each element is written once. The file gets its name when it is whole and on the disk, so an earlier file of that name
-/// stays until then. A job that exits before that fails, and no checkpoint can be taken meanwhile.
+/// ```
+/// use charmeuse::Callback;
+/// use charmeuse::files::{Format, Output};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("grid.bin");
+/// # charmeuse::Job::new().pes(2).call::<(), _>(async move |_| {
+/// let create = |opened| Output::<u8, 2>::create(&path, Format::Raw, [2, 3], opened);
+/// let file = Callback::ask(create).await?;
+/// // Any chares can write the blocks, in any order.
+/// file.write([0, 2], [2, 1], &[3, 6]);
+/// file.write([0, 0], [2, 2], &[1, 2, 4, 5]);
+/// Callback::ask(|done| file.close(done)).await?;
+/// assert_eq!(std::fs::read(&path).unwrap(), [1, 2, 3, 4, 5, 6]);
+/// # Ok::<(), charmeuse::files::FileError>(()) })??;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// Until the file is whole and on the disk, it has a name that ends in `.partial`. An earlier file
+/// of the final name stays until then, and stays for good if anything goes wrong. Only a job that
+/// is killed leaves the partial file behind.
+///
+/// | if | then |
+/// |---|---|
+/// | the disk is full, or another system call fails | the callback gets a [`FileError`] |
+/// | a block is outside the array, or overlaps another | the job ends with a report |
+/// | an element is never written | the stall report names the file |
+/// | the job exits before the callback of [`close`](Self::close) | the job fails |
+/// | a [checkpoint](crate::Cx::checkpoint) is asked for before that callback | the checkpoint fails |
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(bound = "")]
 pub struct Output<T, const N: usize = 1> {

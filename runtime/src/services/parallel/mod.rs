@@ -1,5 +1,8 @@
 //! Loops within an entry, which the idle PEs of its process help with.
 //!
+//! A loop runs over a range, a slice, the chunks of a slice, or a pair of those: see [`Split`]. Its
+//! body can borrow whatever the entry has.
+//!
 //! ```
 //! use charmeuse::parallel;
 //! # charmeuse::Job::new().pes(2).call::<(), _>(async |_| {
@@ -10,8 +13,24 @@
 //! # }).unwrap();
 //! ```
 //!
-//! The caller works too, and waits only for pieces that a helper has begun. So a loop never waits for a PE that is
-//! busy. A panic in the body comes out of the caller. In a simulation, and on a thread that is no PE, nobody helps.
+//! The body can read readonlies, and what it sends goes from whichever PE runs it. A panic in the
+//! body comes out of the caller. The balancer counts only the entry's own time as its chare's load,
+//! and not the helpers' time.
+//!
+//! # How the work is shared
+//!
+//! A loop is cut into at most 64 pieces, by its length alone. A PE takes several pieces at first, a
+//! quarter of them if there are two PEs, and fewer as the loop nears its end. Starting a loop costs
+//! a few microseconds.
+//!
+//! The caller works too, and waits only for pieces that a helper has begun. So a loop never waits
+//! for a PE that is busy. In a simulation, and on a thread that is no PE, nobody helps.
+//!
+//! # Compared with rayon
+//!
+//! rayon works in an entry too, but its threads come on top of the PEs. They take cores from PEs
+//! that have work, and cannot use readonlies or proxies. Use this module within a job, and rayon
+//! between the [calls](crate::Runtime::call) of a job.
 #![doc(alias = "CkLoop")]
 
 mod split;

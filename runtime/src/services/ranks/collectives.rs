@@ -146,11 +146,8 @@ impl Communicator {
     }
 }
 
-/// Every rank must call the same collectives in the same order. None returns before all have called it.
-///
-/// A collective fails on every rank if the ranks differ in the collective, its root, its types or its
-/// lengths, if the root is no rank, or if a reducer fails. No rank's data is then changed, and the
-/// communicator can be used again. A collective cannot be cancelled: dropping its future half-way ends the job.
+/// The collectives. Every rank must call the same ones in the same order; the
+/// [module](super#collectives) has the rules.
 impl Communicator {
     /// Waits until every rank has called this.
     #[doc(alias = "MPI_Barrier")]

@@ -22,9 +22,43 @@ use crate::services::two_sided;
 
 /// A group of ranks, as one of them sees it. Clones are the same communicator.
 ///
-/// A chare can keep its own communicators in its state, and they [move and are saved](super#ranks-that-move) with it.
+/// A chare can keep its own communicators in its state, and they [move and are
+/// saved](super#ranks-that-move) with it.
 ///
 /// A rank is any integer below its [`size`](Self::size), and a tag is from 0 to 2<sup>32</sup> - 1.
+///
+/// ```
+/// use charmeuse::{Job, TransferError, prelude::*};
+///
+/// struct Rank;
+///
+/// #[chare(array)]
+/// impl Rank {
+///     #[entry]
+///     fn new(_cx: &Cx<Self>) -> Self {
+///         Rank
+///     }
+///
+///     #[entry]
+///     async fn run(cx: &AsyncCx<Self>, done: Callback<Vec<usize>>) -> Result<(), TransferError> {
+///         let world = cx.world();
+///         // The even ranks form one communicator, and the odd ranks another.
+///         let half = world.split(world.rank() % 2, 0).await?;
+///         let sum = half.allreduce(world.rank(), reduce::Sum).await?;
+///         if let Some(sums) = world.gather(&[sum], 0).await? {
+///             done.send(sums);
+///         }
+///         Ok(())
+///     }
+/// }
+///
+/// # fn main() {
+/// let sums = Job::new().pes(2).call::<Rank, _>(async |_| {
+///     Callback::ask(|done| RankProxy::create(4).run(done)).await
+/// });
+/// assert_eq!(sums, Ok(vec![2, 4, 2, 4]));
+/// # }
+/// ```
 #[derive(Clone)]
 #[doc(alias = "MPI_Comm")]
 pub struct Communicator {

@@ -1,8 +1,22 @@
-//! Atomic operations on integers in segments. They are sequentially consistent, and sums wrap.
+//! Atomic operations on integers of 32 or 64 bits in segments. They are sequentially consistent,
+//! and sums wrap.
 //!
-//! Each is carried out by a processor: the caller's if the pointer is local, and otherwise the
-//! owner's, between two of its entries. A network's own atomics are never used, since they are not
-//! atomic with respect to a processor's.
+//! ```
+//! use charmeuse::completion::AsFuture;
+//! use charmeuse::rma::{Segment, atomic};
+//!
+//! # charmeuse::Job::new().pes(2).call::<(), _>(async |_| {
+//! let counter = Segment::<u64>::zeroed(1);
+//! assert_eq!(atomic::fetch_add(counter.ptr(), 5, AsFuture)?.await, 0);
+//! // The value is not the expected 4, so it stays.
+//! assert_eq!(atomic::compare_swap(counter.ptr(), 4, 9, AsFuture)?.await, 5);
+//! assert_eq!(atomic::load(counter.ptr(), AsFuture)?.await, 5);
+//! # Ok::<(), charmeuse::TransferError>(()) }).unwrap().unwrap();
+//! ```
+//!
+//! Each operation is carried out by a processor: the caller's if the pointer is local, and
+//! otherwise the owner's, between two of its entries. A network's own atomics are never used, since
+//! they are not atomic with respect to a processor's.
 //!
 //! Each fails as [`rput`](super::rput) does. The integer must be aligned to its size.
 

@@ -9,11 +9,26 @@ use crate::chare::waiting::callback::Callback;
 use crate::services::completion::{AsCall, Eager, defer};
 use crate::services::error::TransferError;
 
-/// Part of a segment, and a callback that is sent whenever a transfer from or to it has completed.
-/// It can be copied, sent in messages, and used any number of times.
+/// Part of a segment, and a callback that is sent whenever a transfer from or to that part has
+/// completed. This is Charm++'s Direct API.
 ///
-/// A transfer moves all of the source's elements to the beginning of the destination. They may
-/// overlap.
+/// A descriptor can be copied, sent in messages, and used any number of times. Any PE may copy
+/// between any two descriptors, even if they overlap. The transfer moves all of the source's
+/// elements to the beginning of the destination, and then sends both callbacks.
+///
+/// ```
+/// use charmeuse::Callback;
+/// use charmeuse::rma::{Descriptor, Segment};
+///
+/// # charmeuse::Job::new().pes(2).call::<(), _>(async |_| {
+/// let (from, to) = (Segment::from_slice(&[1_u8, 2]), Segment::<u8>::zeroed(3));
+/// let (on_filled, filled) = Callback::future();
+/// let source = Descriptor::new(from.ptr(), Callback::ignore());
+/// Descriptor::new(to.ptr(), on_filled).get(&source)?;
+/// filled.await;
+/// assert_eq!(to.to_vec(), [1, 2, 0]);
+/// # Ok::<(), charmeuse::TransferError>(()) }).unwrap().unwrap();
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(bound = "T: Plain")]
 #[doc(alias = "CkNcpyBuffer")]

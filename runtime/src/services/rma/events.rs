@@ -6,16 +6,26 @@ use crate::chare::waiting::callback::Callback;
 use crate::encoding::Param;
 use crate::services::completion::Notify;
 
-/// What a put is to tell of, when its operation completion alone is not what is wanted. The put then
-/// returns the source's output and the operation's.
+/// Asks a put for any of its three events, where a plain [completion](crate::completion) gives only
+/// the [operation](Self::operation)'s. The put then returns a pair: the output for the source
+/// event, and that for the operation.
 ///
 /// ```
-/// # use charmeuse::{Callback, SendBuffer, TransferError, completion::*, rma::*};
-/// async fn deliver(halo: SendBuffer<f64>, to: GlobalPtr<f64>, arrived: Callback<u32>, step: u32)
-/// -> Result<SendBuffer<f64>, TransferError> {
-///     let (returned, ()) = rput_buffer(halo, to, Events::new().source(AsFuture).remote(arrived, step))?;
-///     Ok(returned.await)
-/// }
+/// use charmeuse::rma::{Events, Segment, rput_buffer};
+/// use charmeuse::{Callback, completion::AsFuture};
+///
+/// # charmeuse::Job::new().pes(2).call::<(), _>(async |_| {
+/// let ghosts = Segment::<f64>::zeroed(2);
+/// let (on_arrival, arrival) = Callback::<u32>::future();
+/// let events = Events::new().source(AsFuture).remote(on_arrival, 7);
+/// let (returned, ()) = rput_buffer(vec![1.0, 2.0], ghosts.ptr(), events)?;
+///
+/// // The buffer comes back when it is no longer read.
+/// assert_eq!(*returned.await, [1.0, 2.0]);
+/// // The callback is sent, with its value, when the data is in the segment.
+/// assert_eq!(arrival.await, 7);
+/// assert_eq!(ghosts.to_vec(), [1.0, 2.0]);
+/// # Ok::<(), charmeuse::TransferError>(()) }).unwrap().unwrap();
 /// ```
 ///
 /// The events are signalled in no promised order.

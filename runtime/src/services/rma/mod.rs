@@ -1,8 +1,8 @@
-//! One-sided access: reading and writing another PE's memory with no entry of its own.
+//! One-sided access: reading and writing another PE's memory without running an entry there.
 //!
 //! A [`Segment`] holds plain data, and a [`GlobalPtr`] into it can be sent anywhere. The data is
-//! reached only by copies ([`rput`], [`rget`]) and [`atomic`] operations, so no access is unsafe.
-//! Puts and gets that race give some mix of their bytes.
+//! reached only by copies ([`rput`], [`rget`]) and [`atomic`] operations, so no access is `unsafe`.
+//! The last argument of each call says how you learn of its [completion](crate::completion).
 //!
 //! ```
 //! # use charmeuse::prelude::*;
@@ -19,9 +19,25 @@
 //! # Ok(()) });
 //! ```
 //!
-//! A pointer is [local](GlobalPtr::is_local) if this PE can map its segment. Then the data moves
-//! within the call, and an [eager](crate::completion) completion is signalled there too. Other
-//! accesses have no order until they complete.
+//! A put completes when its data is there for any PE to read; [`Events`] asks for its two other
+//! events. Accesses that have not completed have no order, and puts and gets that race give some
+//! mix of their bytes.
+//!
+//! [Quiescence](crate::Cx::quiescence) waits for all accesses. Nothing slows down a loop that
+//! starts remote ones, so await a [`Promise`](crate::completion::Promise) now and then, as the
+//! example `gups` does.
+//!
+//! # Local and remote pointers
+//!
+//! If a pointer is [local](GlobalPtr::is_local), the data moves within the call, and an
+//! [eager](crate::completion::Eager) completion is signalled there too.
+//!
+//! | operation | through a local pointer | through any other |
+//! |---|---|---|
+//! | put, get | loads and stores | the network's put or get; over TCP, the owner's PE must be between entries |
+//! | [`atomic`] | the caller's processor does it | the owner's processor does it, between entries; the operations of one entry travel together |
+//! | copy between [`Descriptor`]s | loads and stores | a put or a get, or both if neither pointer is local |
+//! | [remote event](Events::remote) | a message | a message, which is sent when the put has completed |
 
 mod access;
 pub mod atomic;

@@ -18,11 +18,29 @@ use crate::scheduler::{PeLocal, Scheduler};
 use crate::services::error::{TransferError, TransferErrorKind};
 use crate::services::rpc::rpc;
 
-/// Points to a run of `T`s in a [`Segment`](super::Segment) on any PE. It can be copied, and sent in
-/// messages. Moving it never fails; each access is checked instead.
+/// Points to a run of `T`s in a [`Segment`](super::Segment) on any PE. It can be copied, and sent
+/// in messages.
 ///
-/// Serialise and deserialise it on a PE's thread, as the runtime does. On another it cannot carry the
-/// way to its segment, and may dangle in a process that has had no other pointer to that.
+/// [`at`](Self::at), [`take`](Self::take) and [`cast`](Self::cast) never fail. Each access is
+/// checked instead, and returns a [`TransferError`](crate::TransferError) if it is out of bounds,
+/// misaligned or dangling.
+///
+/// ```
+/// use charmeuse::completion::AsFuture;
+/// use charmeuse::rma::{Segment, rget};
+///
+/// # charmeuse::Job::new().pes(2).call::<(), _>(async |_| {
+/// let table = Segment::from_slice(&[10_u32, 11, 12, 13]);
+/// let middle = table.ptr().at(1).take(2);
+/// assert_eq!((middle.len(), middle.pe()), (2, 0));
+/// assert_eq!(rget(middle.at(1), AsFuture)?.await, 12);
+/// assert!(rget(middle.at(2), AsFuture).is_err());
+/// # Ok::<(), charmeuse::TransferError>(()) }).unwrap().unwrap();
+/// ```
+///
+/// Serialise and deserialise a pointer on a PE's thread, as the runtime does. On any other thread
+/// it cannot carry the key to its segment, so an access [may fail](crate::TransferErrorKind::NoKey)
+/// in a process that has had no other pointer to that segment.
 #[doc(alias = "global_ptr")]
 pub struct GlobalPtr<T> {
     pub(super) segment: SegmentName,
@@ -82,8 +100,11 @@ impl<T: Plain> GlobalPtr<T> {
         self.segment.owner.0 as usize
     }
 
-    /// Whether this PE reaches the segment with loads and stores. It does so for the segments of its own
-    /// process, and for those of its host if the provider can share memory.
+    /// Whether this PE reaches the segment with loads and stores.
+    ///
+    /// That is always so within a process. It is so across a whole host if the job uses the
+    /// provider [`shm`](crate::provider#shared-memory), as it does by default, and is not
+    /// simulated.
     #[track_caller]
     pub fn is_local(self) -> bool {
         matches!(mapped(self.segment), Ok(Some(_)))

@@ -23,8 +23,29 @@ use crate::scheduler::PeLocal;
 
 /// Memory on this PE that all PEs can read and write through [`GlobalPtr`]s.
 ///
-/// Dropping it frees it. Making one takes a mapping and freeing one takes a message to every PE, so
-/// make a few large ones and hand out parts, with [`GlobalPtr::at`] and [`GlobalPtr::take`].
+/// A segment never derefs to a slice, because another PE may be writing to it. Even its owner uses
+/// copies or pointers:
+///
+/// ```
+/// use charmeuse::completion::AsFuture;
+/// use charmeuse::rma::{Segment, rput};
+///
+/// # charmeuse::Job::new().pes(2).call::<(), _>(async |_| {
+/// let table = Segment::from_slice(&[1_u64, 2, 3]);
+/// rput(20, table.ptr().at(1), AsFuture)?.await;
+/// assert_eq!(table.to_vec(), [1, 20, 3]);
+/// # Ok::<(), charmeuse::TransferError>(()) }).unwrap().unwrap();
+/// ```
+///
+/// # Freeing
+///
+/// Dropping a segment frees it. Every PE is told, and answers once its own accesses to the segment
+/// have completed. Only then is the memory used again. An access by a PE that has been told fails
+/// as [dangling](crate::TransferErrorKind::Dangling), and an earlier one does no harm.
+/// [`free`](Self::free) tells you when all PEs have answered.
+///
+/// A segment thus costs a memory mapping to make, and a message to every PE to free. Make a few
+/// large ones, and hand out parts with [`GlobalPtr::at`] and [`GlobalPtr::take`].
 pub struct Segment<T: Plain> {
     whole: GlobalPtr<T>,
     words: SharedWords,
