@@ -67,7 +67,13 @@ pub use chare::waiting::caller::Caller;
 pub use chare::waiting::executor::AsyncCx;
 pub use chare::waiting::reply::Reply;
 pub use chare::waiting::timers::Timer;
-pub use charmeuse_macros::{chare, entry, include_ci, test};
+#[doc = include_str!("chare/chare_macro.md")]
+pub use charmeuse_macros::chare;
+#[doc = include_str!("chare/entry_macro.md")]
+pub use charmeuse_macros::entry;
+pub use charmeuse_macros::include_ci;
+#[doc = include_str!("job/test_macro.md")]
+pub use charmeuse_macros::test;
 #[doc(inline)]
 pub use charmeuse_memory::{Buffer, Plain, Region, RegionError, Selection, SendBuffer};
 #[doc(inline)]
