@@ -26,14 +26,36 @@ pub(super) enum OwnerRequest {
     Join,
 }
 
-/// A job described in code. Jobs share no state, so a `#[test]` can run one with
-/// `Job::new().pes(4).run::<Main>()`.
+/// A job described in code: its PEs, its processes, and all else that the [flags](crate::run) can
+/// say.
+///
+/// The jobs of one process share no state, so they can run one after another or side by side.
+///
+/// | to | call |
+/// |---|---|
+/// | run a main chare until it exits | [`run`](Self::run), or [`run_main`](Self::run_main) to read the command line too |
+/// | hand a job some values, and get its result | [`call`](Self::call) |
+/// | keep a job up for many calls | [`start`](Self::start) |
+/// | do that with the processes of an MPI program | [`join`](Self::join) |
+///
+/// # Example
 ///
 /// ```
-/// # use charmeuse::Job;
-/// # use charmeuse_test_library::sample::Main;
-/// assert_eq!(Job::new().pes(4).args(["100"]).run::<Main>(), Ok(0));
-/// assert_eq!(Job::new().pes(64).simulate(7).run::<Main>(), Ok(0));
+/// use charmeuse::{Job, prelude::*};
+///
+/// struct Main;
+///
+/// #[chare(main)]
+/// impl Main {
+///     #[entry]
+///     fn new(cx: &Cx<Self>, args: Args) -> Self {
+///         cx.exit((cx.pe_count() + args.len()) as u8);
+///         Main
+///     }
+/// }
+///
+/// assert_eq!(Job::new().pes(2).args(["input.txt"]).run::<Main>(), Ok(3));
+/// assert_eq!(Job::new().pes(16).simulate(7).run::<Main>(), Ok(16));
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {
@@ -132,8 +154,15 @@ impl Job {
         self
     }
 
-    /// Keeps each PE on one core, as `+pin`. Only the cores that the process may use are taken, and
-    /// processes that were given the same ones share them out.
+    /// Keeps each PE on one core, as `+pin`.
+    ///
+    /// Only the cores in the affinity mask that the process inherits are used, so the job stays
+    /// within what `taskset`, a container or a launcher has given it. Processes with the same mask
+    /// share it out.
+    ///
+    /// Every physical core gets a PE before any gets a second. Within that rule a process stays in
+    /// as few NUMA domains as it can, and each PE's queues and network endpoint are allocated in
+    /// its own domain.
     #[must_use]
     #[doc(alias = "setcpuaffinity")]
     pub fn pin(mut self) -> Self {
@@ -249,8 +278,7 @@ impl Job {
         self
     }
 
-    /// Writes a timeline of all PEs to `file`, as `+trace`. [Perfetto](https://ui.perfetto.dev) opens it, and
-    /// [`span`](crate::span) adds to it.
+    #[doc = include_str!("trace.md")]
     #[must_use]
     #[doc(alias = "projections")]
     pub fn trace(mut self, file: impl Into<PathBuf>) -> Self {
@@ -258,7 +286,7 @@ impl Job {
         self
     }
 
-    /// Prints each entry's time and each PE's use to standard error when the job ends, as `+stats`.
+    #[doc = include_str!("stats.md")]
     #[must_use]
     pub fn stats(mut self) -> Self {
         self.shows_statistics = true;

@@ -59,7 +59,7 @@ pub(super) fn report_usage(mistake: &dyn Display) -> u8 {
     BAD_USAGE
 }
 
-/// Why a job did not reach [`Cx::exit`](crate::Cx::exit), or a call did not return.
+#[doc = include_str!("error.md")]
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum JobError {

@@ -30,11 +30,12 @@ const START: &MethodInfo = &Caller::method("start", "the runtime's own");
 const SHUT_DOWN: &MethodInfo = &Caller::method("shut_down", "the runtime's own");
 
 impl Job {
-    /// Starts a job of the chares `P`, runs `closure` in it, and shuts it down. See [`start`](Self::start) and
-    /// [`Runtime::call`].
+    /// Starts a job of the chares [`P`](Program), runs `closure` in it on PE 0, and shuts it down.
+    /// A library can use this so that its callers see nothing of Charmeuse. See
+    /// [`start`](Self::start) and [`Runtime::call`].
     ///
     /// ```
-    /// # use charmeuse::{Job, rpc};
+    /// # use charmeuse::Job;
     /// let words = vec!["moved,", "not", "copied"];
     /// let text = Job::new().pes(2).call::<(), _>(async move |_| words.join(" "))?;
     /// assert_eq!(text, "moved, not copied");
@@ -54,11 +55,30 @@ impl Job {
         runtime.shut_down().map(|()| value)
     }
 
-    /// Starts a job of the chares `P`, which stays up for [calls](Runtime::call). Any main chares among them are constructed.
+    /// Starts a job of the chares `P`, which stays up for [calls](Runtime::call). Any main chares
+    /// among them are constructed.
     ///
-    /// This reads no command line, takes no signal and heeds no launcher. The job's other [processes](Self::processes)
-    /// run this executable, but none of `main`, so they see no static that it has set. A program can have any number
-    /// of such jobs.
+    /// This reads no command line, takes no signal and heeds no launcher. The job's other
+    /// [processes](Self::processes) run this executable, but none of `main`, so they see no static
+    /// that it has set. A program can have any number of such jobs.
+    ///
+    /// A panic, a stall or a lost process comes back as a [`JobError`], and never exits the
+    /// program. To offer the runtime's flags, pass them to [`flags`](Self::flags).
+    ///
+    /// Two things do affect the whole program. A job of several processes raises the soft limit on
+    /// open files to the hard limit. Under `+provider ofi`, libfabric's `shm` catches the fatal
+    /// signals in order to remove its files, and then passes them on.
+    ///
+    /// # Worker processes
+    ///
+    /// The other processes, the *workers*, serve this one job. The program's arguments and output
+    /// stay its own. A worker has no logger or panic hook that `main` has installed, though static
+    /// constructors, such as those of C++, have run. Send it what it needs, or set that up in a
+    /// group's constructor.
+    ///
+    /// Workers need Charmeuse to be linked into the executable, and not into a shared library. The
+    /// executable must not be set-user-ID or otherwise privileged. Workers cannot use a [provider
+    /// of the program's own](Self::provider).
     ///
     /// # Errors
     ///
@@ -77,14 +97,52 @@ impl Job {
         })
     }
 
-    /// As [`start`](Self::start), with the processes of `group` as the job's. All of them call this, then make the same
-    /// [calls](Runtime::call), and then drop their runtimes. In between they can use MPI as they like.
+    /// As [`start`](Self::start), with the processes of `group` as the job's. All of them call
+    /// this, then make the same [calls](Runtime::call) in the same order, and then drop their
+    /// runtimes. In between they can use MPI as they like.
     ///
-    /// Each process has an equal share of its host's cores, unless [`pes`](Self::pes) gives the number for all.
+    /// With the Cargo feature `mpi`, `group` can be a communicator of the crate `mpi`. Without MPI,
+    /// [`Launched`](crate::Launched) stands for the copies that `mpirun` or `srun` has started. Any
+    /// other group of processes can implement [`Bootstrap`]. The group is used only during this
+    /// call and on this thread, so any of MPI's thread levels will do. Afterwards the job has
+    /// connections of its own.
+    ///
+    /// A call runs its closure in each process, on that process's first PE, with what that process
+    /// has captured. It begins when all processes have made it, and returns when all closures have
+    /// returned. [`AsyncCx::once`] does something once for all of them.
+    ///
+    /// Each process has an equal share of its host's cores as PEs, unless [`pes`](Self::pes) gives
+    /// the number for all. So a launcher that binds each rank to one core leaves each with one PE.
+    /// The PEs are threads beside the program's own, and sleep between calls.
+    ///
+    /// # Example
+    ///
+    /// ```
+    /// use charmeuse::{Job, Launched};
+    ///
+    /// // Without a launcher, the group is this process alone.
+    /// let mut group = Launched::connect()?;
+    /// let mut runtime = Job::new().join::<()>(&mut group)?;
+    /// let seed = runtime.call(async |cx| cx.once(|| 42).await)?;
+    /// assert_eq!(seed, 42);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Mistakes
+    ///
+    /// | mistake | every process gets |
+    /// |---|---|
+    /// | a panic, or any other failure of the job | the job's report |
+    /// | processes make different calls, or one drops its runtime while others call | a report that names both calls |
+    /// | a process does not make a call | a report that names it, after ten minutes or the job's [timeout](Self::message_timeout) |
+    ///
+    /// If some ranks can be later than that for a call, put an `MPI_Barrier` before it.
     ///
     /// # Errors
     ///
-    /// As `start`. It also fails if these processes have a runtime together already, or differ in their chares or settings.
+    /// As `start`. It also fails if these processes differ in their chares or settings, or have a
+    /// runtime together already. That first runtime goes on, and the processes of another
+    /// communicator can have a runtime of their own.
     pub fn join<P: Program>(self, group: &mut dyn Bootstrap) -> Result<Runtime, JobError> {
         Runtime::join(Ok(self), AnyProgram::of::<P>(), group)
     }
@@ -103,20 +161,51 @@ impl Job {
     }
 }
 
-/// A job that stays up between calls. Its chares live on, and its PEs sleep when they have nothing to do.
+/// A job that stays up between calls. Its chares live on, and its PEs sleep when they have nothing
+/// to do.
 ///
-/// Dropping it ends the job as [`Cx::exit`](crate::Cx::exit) does, and waits for that. A failure that no call has
-/// returned is then printed, or fails a [test](crate::test); [`shut_down`](Self::shut_down) returns it instead.
+/// A proxy works only within a call, but can be kept between calls. Work that a call leaves behind
+/// goes on after it has returned. A [simulated](Job::simulate) job stands still between calls
+/// instead, so a seed gives the same run however the program times them.
+///
+/// Dropping the runtime ends the job as [`Cx::exit`](crate::Cx::exit) does, and waits for that. A
+/// failure that no call has returned is then printed, or fails a [test](crate::test);
+/// [`shut_down`](Self::shut_down) returns it instead.
+///
+/// # Example
 ///
 /// ```
-/// # use charmeuse::{Job, rpc};
-/// let mut runtime = Job::new().pes(2).start::<()>()?;
-/// for number in 0..100 {
-///     let square = runtime.call(async move |_| rpc(1, number, |_, it| it * it).await)?;
-///     assert_eq!(square, number * number);
+/// use charmeuse::{Job, prelude::*};
+///
+/// struct Counter(u32);
+///
+/// #[chare]
+/// impl Counter {
+/// #     #[entry]
+/// #     fn new(_cx: &Cx<Self>) -> Self { Counter(0) }
+///     #[entry]
+///     fn next(&mut self, _cx: &Cx<Self>) -> u32 {
+///         self.0 += 1;
+///         self.0
+///     }
 /// }
+///
+/// let mut runtime = Job::new().pes(2).start::<Counter>()?;
+/// let counter = runtime.call(async |_| CounterProxy::create())?;
+/// for expected in 1..=3 {
+///     assert_eq!(runtime.call(async move |_| counter.next().await)?, expected);
+/// }
+/// runtime.shut_down()?;
 /// # Ok::<(), charmeuse::JobError>(())
 /// ```
+///
+/// # Beside other crates
+///
+/// | crate | how |
+/// |---|---|
+/// | clap, anyhow | A [`JobError`] is an ordinary error, and [`Job::flags`] takes the value of an option. |
+/// | tokio | A call blocks, so give the runtime to `spawn_blocking`, and send it requests. A call that awaits one of tokio's futures must hold an [`External`](crate::External). |
+/// | rayon | Use it between calls, when the sleeping PEs leave it the cores. |
 pub struct Runtime {
     state: State,
     events: mpsc::Receiver<JobEvent>,
