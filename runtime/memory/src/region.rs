@@ -16,16 +16,26 @@ use crate::pooled::PooledArc;
 use crate::selection::{IndexBox, RegionError, Selection};
 use crate::storage::{AccessMode, LoanToken, Storage};
 
-/// A row-major grid that lends boxes of itself as buffers while the rest stays usable, so that
-/// halos are sent from it and land in it.
+/// A row-major grid of up to six axes that lends boxes of itself as buffers while the rest stays
+/// usable, so that halos are sent from it and land in it.
+///
+/// Rows, columns and faces can all be sent and posted, and a part need not have the same shape on
+/// the sender's side as on the receiver's.
 ///
 /// A part is returned when its buffer is dropped. Until then the region refuses any access that
 /// could conflict: a [lent](Self::lend) part cannot be touched, and a [shared](Self::share) one can
-/// only be read.
+/// only be read. Only [`SendBuffer::when_sent`] tells a sender when a shared part is free again.
+///
+/// The buffer of a strided part, such as a column, derefs to a slice like any other. That slice is
+/// a packed copy, which is made on first use and written back when the buffer is dropped. To avoid
+/// the copy, drop a received halo's buffer and read the halo from the region.
+///
+/// # Example
 ///
 /// ```
 /// # use charmeuse_memory::Region;
 /// let mut grid = Region::<f64>::zeroed([4, 4]);
+/// // A chare would post this ghost column, and work on the interior meanwhile.
 /// let mut column = grid.lend((1..3, 0))?;
 /// grid.get_mut((1, 1..3))?.fill(1.0);
 /// assert!(grid.as_slice().is_err());

@@ -29,23 +29,7 @@ impl PostSlot {
     }
 }
 
-/// A message's `nocopypost` and `nocopydevice` parameters, numbered from 0, as its post entry sees them.
-///
-/// The post entry must give each of them a tag or a buffer, once. Its choices take effect together
-/// when it returns.
-///
-/// ```
-/// # use charmeuse::prelude::*;
-/// # charmeuse_test_library::sample::in_four_workers(async |cx| {
-/// // entry [trigger] void halo(int step, nocopypost double cells[]);
-/// // Its post entry calls `post.match_buffer(0, step)`.
-/// let step = 5;
-/// cx.post_buffer(Buffer::<f64>::zeroed(100), step);
-/// cx.collection().at((cx.index() + 1) % 4).halo(step, &[1.0, 2.0]);
-/// let (_, cells) = cx.when().halo().await;
-/// assert_eq!((&*cells, cells.capacity()), (&[1.0, 2.0][..], 100));
-/// # Ok(()) });
-/// ```
+#[doc = include_str!("post.md")]
 #[doc(alias = "CkNcpyBufferPost")]
 pub struct Post {
     pub(super) site: Site,

@@ -81,18 +81,36 @@ pub(crate) enum Scope {
     Node,
 }
 
-/// 64 bits and a scope, under which a posted buffer meets a message.
+/// 64 bits and a scope, under which a [posted](crate::Cx::post_buffer) buffer meets a message.
 ///
-/// `Tag::from(value)` is private to the chare that uses it, so every element of an array can use
-/// the same numbers. [`TagValue`] says what the value can be. Only the bits count, so `(0, 5)` is
-/// the same tag as `5`.
+/// | written | is shared by |
+/// |---|---|
+/// | `23`, `(step, side)`, `Tag::from(23)` | this chare only, so all elements of an array can use the same numbers |
+/// | `Tag::pe(23)` | all chares on the PE |
+/// | `Tag::node(23)` | all chares in the process |
+///
+/// [`TagValue`] says what the value can be. Only the bits count:
 ///
 /// ```
-/// # use charmeuse::Tag;
+/// use charmeuse::Tag;
+///
 /// assert_eq!(Tag::from(23_u8), Tag::from(23_i64));
+/// assert_eq!(Tag::from((0, 5)), Tag::from(5));
 /// assert_ne!(Tag::from(23), Tag::pe(23));
 /// assert_eq!(Tag::node((7, 2)).to_string(), "node tag (7, 2)");
 /// ```
+///
+/// # Using a tag again
+///
+/// The n-th post on a tag meets the n-th match on it, so a tag can be used again at any time. But
+/// messages have no order, so an iterative program must put the step in its tag. If a halo's tag
+/// were only its `side`, this could happen:
+///
+/// 1. A chare posts a buffer for step 4, and its neighbour sends the halo of step 4.
+/// 2. The neighbour has all that it needs, and goes on to send the halo of step 5.
+/// 3. That message overtakes the first, and takes the buffer of step 4.
+///
+/// With the tag `(step, side)`, the message of step 5 waits for its own post.
 #[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct Tag {
     bits: u64,

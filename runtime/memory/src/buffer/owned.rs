@@ -121,8 +121,14 @@ impl<T: Plain, M: Memory> Buffer<T, M> {
 }
 
 impl<T: Plain> Buffer<T> {
-    /// `len` zeros. On a PE, a buffer of 4 KiB or more comes from a pool, and goes back there when
-    /// dropped. The pool's memory is registered with the network once, when that first uses it.
+    /// Makes a buffer of `len` zeros.
+    ///
+    /// On a PE, a buffer of 4 KiB or more comes from the PE's pool, and goes back there when it is
+    /// dropped. A smaller one comes from a cache of the thread's.
+    ///
+    /// The pool's buffers are aligned to at least 4 KiB. Each is registered with the network once,
+    /// when the network first uses it. A pool keeps at most 128 MiB or 256 blocks idle. A buffer
+    /// that outlives its job keeps its memory.
     #[track_caller]
     pub fn zeroed(len: usize) -> Self {
         Self::from_sink(Sink::new(Storage::of_len::<T>(len, InitialBytes::Zeros)))

@@ -17,19 +17,32 @@ use crate::packing::SourceSeed;
 /// Shared, read-only memory that a `nocopy` or `nocopypost` parameter is sent from. It derefs to a
 /// slice, and clones share the memory.
 ///
-/// A `Vec` or a [`Buffer`] becomes one without a copy; a borrowed slice is copied; a
-/// [`Region`](crate::Region) lends them. To use the memory again, keep a clone and call
-/// [`make_mut`](Self::make_mut), or have it handed back with [`when_sent`](Self::when_sent).
+/// A `Vec` or a [`Buffer`] becomes one without a copy, a borrowed slice is copied, and a
+/// [`Region`](crate::Region) lends parts of itself as these. A sender has three choices:
+///
+/// | it passes | and then |
+/// |---|---|
+/// | `buffer` | the memory is freed once the data has been taken |
+/// | `&buffer` | it keeps the buffer. [`make_mut`](Self::make_mut) writes in place if the send is over, and otherwise copies first |
+/// | `buffer.when_sent(callback)` | it [gets the buffer back](Self::when_sent) when the send is over |
+///
+/// A [`DeviceSendBuffer`](crate::DeviceSendBuffer) is one whose memory may be on a device.
+///
+/// # Example
 ///
 /// ```
 /// # use charmeuse_memory::SendBuffer;
 /// let mut mine = SendBuffer::from(vec![1, 2]);
+/// // A send of `&mine` holds such a clone until it is over.
 /// let in_flight = mine.clone();
 /// mine.make_mut()[0] = 7;
 /// assert_eq!((mine[0], in_flight[0]), (7, 1));
-/// ```
 ///
-/// A [`DeviceSendBuffer`](crate::DeviceSendBuffer) is one whose memory may be on a device.
+/// // Once nothing shares the memory, it is written in place.
+/// let address = mine.address();
+/// mine.make_mut()[1] = 8;
+/// assert_eq!(mine.address(), address);
+/// ```
 #[doc(alias = "CkSendBuffer")]
 #[derive(Clone)]
 pub struct SendBuffer<T, M = OnHost> {
@@ -77,10 +90,12 @@ pub trait SourceCallback<B> {
 
 impl<T: Plain, M: Memory> SendBuffer<T, M> {
     /// Asks for the buffer back through a source callback, a `Callback<Self>`. Pass the result as a
-    /// `nocopy`, `nocopypost` or `nocopydevice` argument.
+    /// `nocopy`, `nocopypost` or `nocopydevice` argument. In a `.ci` file, the callback's entry has
+    /// a parameter `SendBuffer<T> buffer`.
     ///
-    /// The callback is sent once: when the receiver's buffer is filled, or the entry that reads a
-    /// `nocopy` parameter has returned. In a broadcast, that is when this is so for every receiver.
+    /// The callback is sent once, when the receiver's buffer has been filled, however short the
+    /// data is. For a `nocopy` parameter it is sent when the entry has returned, or in SDAG when
+    /// the variable has been dropped. In a broadcast it waits for every receiver.
     pub fn when_sent<C: SourceCallback<Self>>(self, callback: C) -> C::WhenSent {
         callback.pair_with(self)
     }

@@ -23,8 +23,22 @@ use crate::matching::{
 use crate::message::{Options, Payload, Wire};
 use crate::scheduler::{PeLocal, Scheduler, Subscription, part};
 
-/// A post, for [`Cx::cancel_post`]. Dropping it leaves the post in place. A chare can keep this in its
-/// state, and use it after a move or a restart.
+/// A post, for [`Cx::cancel_post`]. Dropping it leaves the post in place. A chare can keep this in
+/// its state, and use it after a move or a restart.
+///
+/// # Example
+///
+/// ```
+/// use charmeuse::{Buffer, Job};
+///
+/// Job::new().pes(1).call::<(), _>(async |cx| {
+///     let posted = cx.post_buffer(Buffer::from(vec![1, 2, 3]), 7);
+///     // No message has met the post, so the buffer comes back as it was.
+///     let buffer = cx.cancel_post(posted).unwrap();
+///     assert_eq!(*buffer, [1, 2, 3]);
+/// })?;
+/// # Ok::<(), charmeuse::JobError>(())
+/// ```
 #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 #[serde(bound = "")]
 pub struct Posted<T, M = OnHost> {
@@ -45,11 +59,19 @@ impl<T: Plain, M: Memory> Posted<T, M> {
 
 impl<C: Chare> Cx<C> {
     /// Offers `buffer` to the next message that is matched with `tag`, whether it has arrived or
-    /// not. Posts on one tag are used in order.
+    /// not. Posts on one tag are used in order. [`Post`] explains the whole exchange, and has an
+    /// example.
     ///
-    /// The message may be shorter than the buffer's capacity. One that is longer, unless the buffer
-    /// is [truncating](Buffer::truncating), or that has another element type, ends the job. So does
-    /// memory on a device, unless the parameter is `nocopydevice`.
+    /// A post offers the buffer's whole [capacity](Buffer::capacity):
+    ///
+    /// | the message | outcome |
+    /// |---|---|
+    /// | is as long, or shorter | the buffer's `len()` is the received length, and the rest is untouched |
+    /// | is longer | the job ends, with both lengths in the report |
+    /// | is longer, and the buffer is [truncating](Buffer::truncating) | its beginning is received |
+    /// | has another element type | the job ends, with both types in the report |
+    ///
+    /// Memory on a device also ends the job, unless the parameter is `nocopydevice`.
     #[doc(alias = "CkPostBuffer")]
     #[track_caller]
     pub fn post_buffer<T: Plain, M: Memory>(
