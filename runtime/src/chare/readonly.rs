@@ -222,7 +222,35 @@ impl<T: Param + Sync> ReadonlyVariable<T> {
     }
 }
 
-/// A `readonly` that is read by copying it: a number, a proxy or a callback.
+/// A value that a main chare's constructor sets once, and that any PE can then read.
+///
+/// A `readonly` in a `.ci` file, or `readonly(NAME: Type)` in [`#[chare]`](macro@crate::chare),
+/// declares a `static` for it. That is a `Readonly`, which is read by copying, for a number or a
+/// `bool`, and in a `.ci` file also for a proxy or a callback. For any other type it is a
+/// [`SharedReadonly`]. The `static` is only a name: each job has its own value.
+///
+/// # Example
+///
+/// ```
+/// use charmeuse::{Job, prelude::*, rpc};
+///
+/// struct Setup;
+///
+/// #[chare(main, readonly(STEPS: u32, NAMES: Vec<String>))]
+/// impl Setup {
+///     #[entry]
+///     fn new(_cx: &Cx<Self>) -> Self {
+///         STEPS.set(100);
+///         NAMES.set(vec!["argon".into(), "neon".into()]);
+///         Setup
+///     }
+/// }
+///
+/// let on_pe_1 = Job::new().pes(2).call::<Setup, _>(async |_| {
+///     rpc(1, (), |_, ()| (STEPS.get(), NAMES.get().len())).await
+/// });
+/// assert_eq!(on_pe_1, Ok((100, 2)));
+/// ```
 #[derive(Debug)]
 pub struct Readonly<T>(ReadonlyVariable<T>);
 
@@ -249,7 +277,8 @@ impl<T: Param + Sync + Copy> Readonly<T> {
     }
 }
 
-/// A `readonly` of any other type, of which each process has one copy.
+/// A [readonly](Readonly) that is not read by copying. Each process stores it once, and lends it as
+/// a [`Shared`].
 #[derive(Debug)]
 pub struct SharedReadonly<T>(ReadonlyVariable<T>);
 

@@ -15,8 +15,43 @@ use crate::scheduler::PackedIndex;
 /// Two indices are the same if they serialise alike, and each must serialise to 16 bytes at most.
 /// Integers take a byte per 7 bits of their value.
 ///
-/// Reducers that go by the order of the indices use the type's `Ord`. If it has none, they go field by
-/// field, and by variants as they are declared, as a derived one would.
+/// Reducers that go by the order of the indices use the type's `Ord`. If it has none, they go field
+/// by field, and by variants as they are declared, as a derived one would.
+///
+/// # Example
+///
+/// ```
+/// use charmeuse::{Job, UserIndex, prelude::*};
+///
+/// #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+/// struct Octant {
+///     level: u8,
+///     path: u64,
+/// }
+///
+/// impl UserIndex for Octant {}
+///
+/// struct Block;
+///
+/// #[chare(array(Octant))]
+/// impl Block {
+/// #     #[entry]
+/// #     fn new(_cx: &Cx<Self>) -> Self { Block }
+///     #[entry]
+///     fn level(&self, cx: &Cx<Self>) -> u8 {
+///         cx.index().level
+///     }
+/// }
+///
+/// let level = Job::new().pes(2).call::<Block, _>(async |_| {
+///     let blocks = BlockProxy::create_empty(ArrayOptions::sparse());
+///     let block = blocks.at(Octant { level: 2, path: 0o17 });
+///     block.insert();
+///     blocks.done_inserting();
+///     block.level().await
+/// });
+/// assert_eq!(level, Ok(2));
+/// ```
 #[doc(alias = "CkArrayIndex")]
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot index an array",
@@ -144,6 +179,10 @@ pub enum IndexError {
 /// | `[1D]`, and groups | any integer | 2^64 |
 /// | `[2D]` to `[6D]` | a tuple or an array of any integers | 2^64, 2^42, 2^32, 2^25, 2^21 |
 /// | `[Foo]` | a `Foo`, which is a [`UserIndex`] | |
+///
+/// An index that is out of range, for this table or for the array's shape, ends the job.
+/// [`Cx::index`](crate::Cx::index) gives an element's index back as a `usize`, a `[usize; N]` or a
+/// `Foo`.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not an index of type `{I}`")]
 pub trait IntoIndex<I> {
     #[doc(hidden)]

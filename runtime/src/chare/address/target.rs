@@ -92,6 +92,22 @@ impl Hash for One {
 
 /// Marks a proxy for a whole collection, whose methods broadcast. It is the default for arrays,
 /// groups and nodegroups.
+///
+/// Broadcasts, multicasts and reductions travel along spanning trees in which each process has up
+/// to four children. A `nocopy` or `nocopypost` array reaches each process once, however many
+/// members are there.
+///
+/// # Which elements get a broadcast
+///
+/// A broadcast reaches each existing element of an array exactly once, and every PE delivers an
+/// array's broadcasts in the same order. For an element that is inserted at about the same time:
+///
+/// | the element was inserted | it gets the broadcast |
+/// |---|---|
+/// | with the array, or by the broadcasting PE before the broadcast | yes |
+/// | before a contribution, a quiescence or a `done_inserting` that led to the broadcast | yes |
+/// | by a PE that had already sent or received the broadcast | no |
+/// | at any other time | perhaps |
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct All {
     pub(crate) job: JobId,

@@ -20,10 +20,11 @@ use crate::scheduler::{MethodInfo, PeLocal, Scheduler};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum LocalError {
-    /// The chare is on another PE, has yet to be constructed, or was destroyed.
+    /// The chare is on another PE, was destroyed, or has yet to be constructed. Nothing that the
+    /// running entry has just created is constructed yet.
     #[error("chare {0} is not on this PE")]
     NotHere(String),
-    /// One of the chare's methods is running further up the stack, or it is borrowed already.
+    /// The chare is the borrower itself, is running further up the stack, or is borrowed already.
     #[error("chare {0} cannot be re-entered: it is in use on this PE")]
     Reentered(String),
     /// The chare is here, but the proxy was converted to that of its base. Only a proxy of the chare's own
@@ -59,9 +60,44 @@ impl<C: Branch> Near<C> for All {
     }
 }
 
-/// A borrowed chare, which it derefs to. [`Cx::local`] makes it.
+/// A borrowed chare, which it derefs to. [`Cx::local`] makes it, and dropping it gives the chare
+/// back.
 ///
-/// A nodegroup's branch is only lent for reading.
+/// An async entry must drop it before its next `await`. A nodegroup's branch is lent for reading
+/// only, and only once any exclusive entry that another PE is running has returned.
+///
+/// A `[local]` entry borrows its chare in the same way for one call, as in `cells.at(7).mass()?`.
+///
+/// # Example
+///
+/// ```
+/// use charmeuse::{Job, Local, prelude::*};
+///
+/// struct Tally(usize);
+///
+/// #[chare(group)]
+/// impl Tally {
+/// #     #[entry]
+/// #     fn new(_cx: &Cx<Self>) -> Self { Tally(0) }
+///     fn add_pe_count(&mut self, cx: &Cx<Self>) {
+///         self.0 += cx.pe_count();
+///     }
+/// }
+///
+/// let total = Job::new().pes(2).call::<Tally, _>(async |cx| {
+///     let tallies = TallyProxy::create();
+///     // The branch is constructed only once this entry has paused.
+///     assert!(cx.local(tallies).is_err());
+///     cx.quiescence().await;
+///
+///     let mut tally = cx.local(tallies).unwrap();
+///     tally.0 += 40;
+///     let (tally, tally_cx) = Local::split(&mut tally);
+///     tally.add_pe_count(tally_cx);
+///     tally.0
+/// });
+/// assert_eq!(total, Ok(42));
+/// ```
 pub struct Local<'a, C: Chare> {
     cx: Rc<Cx<C>>,
     /// Present until this is dropped.

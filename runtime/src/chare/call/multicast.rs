@@ -26,8 +26,55 @@ use crate::scheduler::{PackedIndex, PeLocal, Scheduler, part};
 use crate::world::World;
 use crate::world::tree::subtrees;
 
-/// Marks a proxy for some members of a collection, whose methods multicast.
+/// Marks a proxy for some members of an array, group or nodegroup, whose methods multicast.
 /// [`Proxy::section`](crate::Proxy::section) makes one.
+///
+/// A section is just a list of members in its proxy. It needs no setting up, can be cloned and
+/// sent, and is freed when the proxy is dropped. A member can be in any number of sections. A
+/// multicast [travels as a broadcast does](crate::All), and if it names a destroyed element it
+/// [waits for a new one](crate::ArrayOptions#messages-for-missing-elements).
+///
+/// For a reduction over a section, see [`SectionHandle`].
+///
+/// # Example
+///
+/// ```
+/// use charmeuse::{Job, prelude::*};
+///
+/// struct Lamp(bool);
+///
+/// #[chare(array)]
+/// impl Lamp {
+/// #     #[entry]
+/// #     fn new(_cx: &Cx<Self>) -> Self { Lamp(false) }
+///     #[entry]
+///     fn switch_on(&mut self, _cx: &Cx<Self>) {
+///         self.0 = true;
+///     }
+///
+///     #[entry]
+///     fn show(&self, cx: &Cx<Self>, to: Callback<Vec<bool>>) {
+///         cx.contribute(self.0, reduce::Set, to);
+///     }
+/// }
+///
+/// let lit = Job::new().pes(2).call::<Lamp, _>(async |cx| {
+///     let lamps = LampProxy::create(4);
+///     lamps.section([0, 3]).switch_on();
+///     cx.quiescence().await;
+///     Callback::ask(|lit| lamps.show(lit)).await
+/// });
+/// assert_eq!(lit.unwrap(), [true, false, false, true]);
+/// ```
+///
+/// # Callbacks
+///
+/// `section.callbacks()` makes callbacks whose value is multicast. As the target of a reduction
+/// over the section, such a callback gives every member the result.
+///
+/// A [`Callback`](crate::Callback) is `Copy` and has no room for the list. So the PE that has made
+/// it keeps the list until the collection is destroyed. That costs 16 bytes a member, once for each
+/// distinct section.
 #[doc(alias = "CkMulticastMgr")]
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Section {

@@ -144,21 +144,7 @@ pub fn target(to: &impl Addressable) -> Target {
 type Optioned<P, C> =
     <P as Proxy<C>>::Via<WithOptions<<<P as Proxy<C>>::To as Destination>::Plain>>;
 
-/// What every proxy for chares of type `C` can do beside calling entries. If an entry has the name
-/// of one of these methods, write `Proxy::section(&proxy, ..)`.
-///
-/// ```
-/// # use charmeuse::prelude::*;
-/// # charmeuse_test_library::sample::in_four_workers(async |cx| {
-/// // entry void total(long value);
-/// let workers = cx.collection();
-/// if cx.index() == 0 {
-///     workers.at(3).with_priority(-1).total(7);
-///     workers.section([1, 2]).total(7);
-/// }
-/// # if cx.index() > 0 { assert_eq!(cx.when().total().await, 7); }
-/// # Ok(()) });
-/// ```
+#[doc = include_str!("proxy.md")]
 #[doc(
     alias = "CProxy",
     alias = "CkArrayID",
@@ -177,8 +163,14 @@ pub trait Proxy<C: Chare>: Sized {
     #[doc(hidden)]
     fn via<To>(to: To) -> Self::Via<To>;
 
-    /// A proxy whose calls have a priority. Of the messages that wait on a PE, that with the
-    /// smallest runs first; the default is 0.
+    /// A proxy whose calls have a priority. Of the messages that wait on a PE, the one with the
+    /// smallest priority runs first.
+    ///
+    /// A priority is any `i64`. The default is 0, and an `[expedited]` entry goes before all
+    /// others. A message from another process competes from the moment that its PE has read it.
+    ///
+    /// The runtime's own work, such as a move, an insertion, a reduction or a step of the balancer,
+    /// goes on between urgent messages. So a constructor or a hook may run ahead of them.
     #[doc(alias = "setPriority")]
     #[track_caller]
     fn with_priority(&self, value: impl Integer) -> Optioned<Self, C> {
@@ -189,6 +181,8 @@ pub trait Proxy<C: Chare>: Sized {
 
     /// A proxy whose calls have a reference number, which a `when` then goes by instead of the
     /// first argument.
+    ///
+    /// Any entry can read the number from [`Cx::refnum`](crate::Cx::refnum).
     #[doc(alias = "CkSetRefNum")]
     #[track_caller]
     fn with_refnum(&self, value: impl Integer) -> Optioned<Self, C> {
@@ -217,8 +211,12 @@ pub trait Proxy<C: Chare>: Sized {
         Self::via(section)
     }
 
-    /// Says that an array that was created empty has had its first elements inserted, on whichever
-    /// PEs. Until then its reductions wait. This PE's next broadcast reaches all those elements.
+    /// Says that an array that was created empty has had its first elements inserted, by whichever
+    /// PEs. This PE's next broadcast reaches all those elements.
+    ///
+    /// Call it once. Until then the array's reductions wait, and so does
+    /// [`at_sync`](crate::Cx::at_sync) if the elements use that. Later insertions need no such
+    /// call. It has to hear from every PE, so a long entry anywhere delays it.
     #[doc(alias = "doneInserting")]
     #[track_caller]
     fn done_inserting(&self)

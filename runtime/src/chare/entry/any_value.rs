@@ -18,13 +18,20 @@ use crate::encoding::type_hash::TypeHash;
 use crate::encoding::{Param, codec};
 
 /// One value of any [`Param`] type: what an entry gets for a `CkReductionMsg *`, a `CkDataMsg *` or
-/// a `CkMessage *`. A callback to such an entry fits any reduction or source callback.
+/// a `CkMessage *`.
 ///
-/// Within a process the value moves without being serialised. The serialised form is only for other
-/// processes of the same executable, and for checkpoints.
+/// A callback to such an entry fits any reduction or source callback, and the entry names the type
+/// with [`downcast`](Self::downcast).
+///
+/// Within a process the value moves without being serialised, so a
+/// [`SendBuffer`](crate::SendBuffer) that comes back in one is the same memory. The serialised form
+/// is only for other processes of the same executable, and for checkpoints.
+///
+/// # Example
 ///
 /// ```
-/// # use charmeuse::AnyValue;
+/// use charmeuse::AnyValue;
+///
 /// let total = AnyValue::new(7_i64);
 /// let error = total.downcast::<f64>().unwrap_err();
 /// assert_eq!(error.to_string(), "the value is of type `i64`, not `f64`");

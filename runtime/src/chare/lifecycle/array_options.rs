@@ -17,20 +17,7 @@ use crate::encoding::type_hash::TypeHash;
 use crate::integer::Integer;
 use crate::scheduler::{PackedIndex, PeLocal, Scheduler};
 
-/// The shape and map of a new array whose indices are `I`s. A shape converts to one, as in
-/// `TileProxy::create((4, 8))`.
-///
-/// By default the indices, in row-major order, are spread over all PEs in equal blocks. An array
-/// with fewer elements than PEs has one on each of the first.
-///
-/// ```
-/// # use charmeuse::prelude::*;
-/// # use charmeuse_test_library::sample::WorkerProxy;
-/// # charmeuse_test_library::sample::in_four_workers(async |cx| {
-/// let workers = WorkerProxy::create(ArrayOptions::new(10).round_robin().on_pes(0..2));
-/// assert_eq!(workers.at(9).square(2).await, 4);
-/// # Ok(()) });
-/// ```
+#[doc = include_str!("array_options.md")]
 #[doc(alias = "CkArrayOptions")]
 pub struct ArrayOptions<I = usize> {
     indices: IndexSpace,
@@ -105,6 +92,10 @@ impl<I: ArrayIndex> ArrayOptions<I> {
     }
 
     /// The shape of `array`, with each element on the same PE as that array's of the same index.
+    ///
+    /// Bound elements that one PE inserts are constructed in that order, all on the PE of the
+    /// first. One that is inserted while the others are moving is constructed where they arrive.
+    /// Once all elements of an index have been destroyed, the next can be inserted on any PE.
     #[doc(alias = "bindTo")]
     pub fn bound_to<A: Array<Index = I>>(array: impl Proxy<A, To = All>) -> Self {
         let all = *array.address();
@@ -209,9 +200,50 @@ impl<I: ArrayIndex> fmt::Debug for ArrayOptions<I> {
 )]
 pub trait MapGroup: Chare {}
 
-/// A map of your own, for [`ArrayOptions::map`]: a group declared as `group Name : CkArrayMap`.
+/// A map of your own, for [`ArrayOptions::map`]: a group declared as `group Name : CkArrayMap`, or
+/// by `#[chare(map)]`.
 ///
-/// Each PE asks its own branch, and for a new array about every index.
+/// As a group, a map can have arguments and state. Each PE asks its own branch, and for a new array
+/// it asks about every index.
+///
+/// # Example
+///
+/// ```
+/// use charmeuse::{Job, prelude::*, topology::Topology};
+///
+/// struct Diagonal;
+///
+/// #[chare(map)]
+/// impl Diagonal {
+///     #[entry]
+///     fn new(_cx: &Cx<Self>) -> Self {
+///         Diagonal
+///     }
+/// }
+///
+/// impl ArrayMap for Diagonal {
+///     type Key = [usize; 2];
+///
+///     fn pe_of(&self, [row, column]: [usize; 2]) -> usize {
+///         (row + column) % Topology::current().pe_count()
+///     }
+/// }
+///
+/// # struct Tile;
+/// # #[chare(array([usize; 2]))]
+/// # impl Tile {
+/// #     #[entry]
+/// #     fn new(_cx: &Cx<Self>) -> Self { Tile }
+/// #     #[entry]
+/// #     fn pe(&self, cx: &Cx<Self>) -> usize { cx.pe() }
+/// # }
+/// // `Tile` is a 2-D array whose entry `pe` returns `cx.pe()`.
+/// let pe = Job::new().pes(3).call::<(Diagonal, Tile), _>(async |_| {
+///     let tiles = TileProxy::create(ArrayOptions::new((4, 4)).map(DiagonalProxy::create()));
+///     tiles.at((3, 2)).pe().await
+/// });
+/// assert_eq!(pe, Ok(2));
+/// ```
 #[doc(alias = "CkArrayMap")]
 pub trait ArrayMap: MapGroup {
     /// The index type of the arrays that it places.

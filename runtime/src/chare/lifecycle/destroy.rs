@@ -23,24 +23,68 @@ use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::protocol::location::Route;
 use crate::scheduler::{PeLocal, Scheduler, part};
 
-/// Destroying the chares that a proxy addresses. If an entry is named `destroy`, write `Destroy::destroy(&proxy)`.
+/// Destroying the chares that a proxy addresses. If an entry is named `destroy`, write
+/// `Destroy::destroy(&proxy)`.
+///
+/// # Example
 ///
 /// ```
-/// # use charmeuse::prelude::*;
-/// # use charmeuse_test_library::sample::WorkerProxy;
-/// # charmeuse_test_library::sample::in_four_workers(async |cx| {
-/// let helpers = WorkerProxy::create(10);
-/// assert_eq!(helpers.at(9).square(2).await, 4);
-/// helpers.destroy();
-/// # Ok(()) });
+/// use charmeuse::{Job, prelude::*};
+/// use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+///
+/// static DROPPED: AtomicUsize = AtomicUsize::new(0);
+///
+/// /// The element of an array.
+/// struct Helper;
+/// # #[chare(array)]
+/// # impl Helper {
+/// #     #[entry]
+/// #     fn new(_cx: &Cx<Self>) -> Self { Helper }
+/// # }
+///
+/// impl Drop for Helper {
+///     fn drop(&mut self) {
+///         DROPPED.fetch_add(1, Relaxed);
+///     }
+/// }
+///
+/// let dropped = Job::new().pes(2).call::<Helper, _>(async |cx| {
+///     let helpers = HelperProxy::create(10);
+///     helpers.destroy();
+///     cx.quiescence().await;
+///     DROPPED.load(Relaxed)
+/// });
+/// assert_eq!(dropped, Ok(10));
 /// ```
 pub trait Destroy<C: Chare>: Proxy<C> {
-    /// Destroys a whole array, group or nodegroup, and frees all that it holds on every PE. The broadcasts that have
-    /// been sent are delivered first, and the reductions that all members have contributed to get their results. The job ends
-    /// if only some have contributed to one, or if another call for a member comes later.
+    /// Destroys the chares that this proxy addresses. The call returns at once.
     ///
-    /// Through a proxy for one chare, or for a section of an array, this is a message that has each call
-    /// [`Cx::destroy`](crate::Cx::destroy).
+    /// # A whole collection
+    ///
+    /// The members of an array, group or nodegroup are dropped, and all that the collection holds
+    /// on every PE is freed. [Quiescence](crate::Cx::on_quiescence) comes only after that.
+    ///
+    /// - Broadcasts that were sent earlier are delivered first, and a reduction that all members
+    ///   have contributed to gets its result.
+    /// - An SDAG or async entry that still waits is dropped with its member, but a timer still
+    ///   fires.
+    /// - A group's destruction waits for the arrays that its PE has destroyed before, so that their
+    ///   elements can use its branches to the last.
+    /// - An array that was bound to the destroyed one lives on.
+    ///
+    /// Calls to single members and multicasts have no order, so wait for those before you destroy
+    /// their collection. Each of these mistakes ends the job with a report:
+    ///
+    /// - A call, an insertion or a second `destroy` comes afterwards, even after a restart.
+    /// - Only some members have contributed to a reduction, over the collection or a section.
+    /// - A message waits in a member for a post or a `when`.
+    /// - The group is the map of an array that has not been destroyed.
+    ///
+    /// # Single chares
+    ///
+    /// Through the proxy of a singleton, of one element, or of a section of an array, this is a
+    /// message that has each chare call [`Cx::destroy`](crate::Cx::destroy). If it arrives before
+    /// its element it waits, and the job fails if it still waits at the next quiescence.
     #[doc(alias = "ckDestroy")]
     #[track_caller]
     fn destroy(&self)

@@ -29,6 +29,35 @@ use crate::protocol::work_stealing::StolenBatch;
 use crate::scheduler::{MethodInfo, PeLocal, Priority, Scheduler, part};
 
 /// Where and how soon a singleton is constructed, for its proxy's `create_with`.
+///
+/// By default a singleton waits on the PE that has created it, which constructs the newest first. A
+/// PE that runs out of work is given some of those that wait; PEs hand them over between entries.
+/// Calls through the proxy that `create` returned then travel by way of the creator's PE, whereas
+/// the chare's own [`Cx::proxy`] goes straight to it.
+///
+/// # Example
+///
+/// ```
+/// use charmeuse::{Job, prelude::*};
+///
+/// struct Probe;
+///
+/// #[chare]
+/// impl Probe {
+///     #[entry]
+///     fn new(cx: &Cx<Self>, report: Callback<usize>) -> Self {
+///         report.send(cx.pe());
+///         Probe
+///     }
+/// }
+///
+/// let pe = Job::new().pes(2).call::<Probe, _>(async |_| {
+///     let (report, pe) = Callback::future();
+///     ProbeProxy::create_with(ChareOptions::new().on_pe(1).with_priority(-1), report);
+///     pe.await
+/// });
+/// assert_eq!(pe, Ok(1));
+/// ```
 #[doc(alias = "CkEntryOptions")]
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ChareOptions {

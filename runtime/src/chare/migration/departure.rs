@@ -453,16 +453,24 @@ impl ActiveMessage for MigrationReply {
 }
 
 impl<C: Array + Migratable> Cx<C> {
-    /// Moves this element, and those bound to it, to `pe` when the running entry ends. What waits in it
-    /// goes along, and its messages follow.
+    /// Moves this element, and those bound to it, to `pe` when the running entry ends.
     ///
-    /// If packing it shows that a buffer which it has lent, or a channel or communicator of its, does not go along, the job ends.
+    /// An element can move at any time, with no barrier: its messages, broadcasts, multicasts and
+    /// reductions each still arrive once. [`Migratable`] says what goes along, and has an example.
+    ///
+    /// # How calls find an element
+    ///
+    /// The element's [home](crate::ArrayOptions) always knows where it is. A PE that passes a call
+    /// on also tells the sender where it went, and the sender caches that, so its next calls go
+    /// straight there.
+    ///
+    /// If an element moves again and again while many calls are on their way, its home keeps those
+    /// and sends them on a few at a time. So the cost stays linear in the number of calls.
     ///
     /// # Errors
     ///
-    /// If there is no such PE, or the element is pinned: by a live async or `[whenidle]` entry, a
-    /// receive of a rank or a channel, a channel that is not connected or is for a device, a message that
-    /// waits on a shared tag, `at_sync`, or a bound element that cannot move.
+    /// If there is no such PE, or the element is pinned. [`MigrateError`] lists the causes, and
+    /// also the obstacles that show only later and end the job.
     #[doc(alias = "migrateMe", alias = "ckMigrate")]
     pub fn migrate_to(&self, pe: impl Integer) -> Result<(), MigrateError> {
         let (number, count) = (pe.widen(), self.pe_count());

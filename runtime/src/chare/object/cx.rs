@@ -20,14 +20,43 @@ use crate::world::World;
 
 /// A chare's place in the job, passed to its constructor and entries.
 ///
+/// | to | see |
+/// |---|---|
+/// | find out who and where the chare is | [`index`](Self::index), [`proxy`](Self::proxy), [`collection`](Self::collection), [`pe`](Self::pe) |
+/// | take part in a reduction | [`contribute`](Self::contribute), [`barrier`](Self::barrier), [`contribute_to`](Self::contribute_to) |
+/// | receive into its own memory | [`post_buffer`](Self::post_buffer) |
+/// | borrow another chare of this PE | [`local`](Self::local) |
+/// | be called later | [`after`](Self::after), [`on_quiescence`](Self::on_quiescence), [`on_drained`](Self::on_drained) |
+/// | move or be saved | [`migrate_to`](Self::migrate_to), [`at_sync`](Self::at_sync), [`checkpoint`](Self::checkpoint) |
+/// | end the chare or the job | [`destroy`](Self::destroy), [`exit`](Self::exit), [`abort`](Self::abort) |
+///
+/// # Example
+///
+/// Each element adds its index to a token, and passes that on to the next.
+///
 /// ```
-/// # use charmeuse::prelude::*;
-/// # charmeuse_test_library::sample::in_four_workers(async |cx| {
-/// // In an entry of a 1-D array of four.
-/// let right = cx.collection().at((cx.index() + 1) % 4);
-/// assert_ne!(right, cx.proxy());
-/// assert!(cx.pe() < cx.pe_count());
-/// # Ok(()) });
+/// use charmeuse::{Job, prelude::*};
+///
+/// struct Link;
+///
+/// #[chare(array)]
+/// impl Link {
+/// #     #[entry]
+/// #     fn new(_cx: &Cx<Self>) -> Self { Link }
+///     #[entry]
+///     fn pass(&mut self, cx: &Cx<Self>, token: usize, done: Callback<usize>) {
+///         let token = token + cx.index();
+///         match cx.index() {
+///             3 => done.send(token),
+///             index => cx.collection().at(index + 1).pass(token, done),
+///         }
+///     }
+/// }
+///
+/// let token = Job::new().pes(2).call::<Link, _>(async |_| {
+///     Callback::ask(|done| LinkProxy::create(4).at(0).pass(100, done)).await
+/// });
+/// assert_eq!(token, Ok(106));
 /// ```
 pub struct Cx<C> {
     pub(crate) record: ChareRecord,
@@ -61,12 +90,23 @@ impl<C: Chare> Cx<C> {
         Wire::with(|wire| wire.options.get().refnum).map(|refnum| refnum.0)
     }
 
-    /// Ends the job with exit status `code` when this entry returns. Other PEs finish their running
-    /// entries; messages not yet delivered are dropped. If several chares exit, a status other than 0
-    /// wins over 0.
+    /// Ends the job with exit status `code`. The call returns, and takes effect when this entry
+    /// does.
     ///
-    /// In the callback of a quiescence at which a message was unmatched, the job fails instead if
-    /// one still is.
+    /// Other PEs finish the entries that they are running. Messages, posts and source callbacks
+    /// that are still pending are dropped. If several chares exit, a status other than 0 wins over
+    /// 0.
+    ///
+    /// The job fails in spite of this call in these cases:
+    ///
+    /// - Something fails while the job ends, such as a destructor.
+    /// - The status is 0, and a message waits for an array element that was destroyed, unless that
+    ///   element is being inserted again just then.
+    /// - This is the callback of a [quiescence](Self::on_quiescence) at which a message was waiting
+    ///   for a post, a `when` or an element, and a message still waits. A post that is left unused
+    ///   is no error.
+    ///
+    /// [`run`](crate::run) lists the other ways in which a job ends.
     #[doc(alias = "CkExit")]
     pub fn exit(&self, code: u8) {
         Runner::with(|runner| runner.ask_to_exit(code));

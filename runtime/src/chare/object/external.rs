@@ -12,7 +12,27 @@ use crate::scheduler::{PeLocal, Scheduler, part};
 /// Lets any thread use proxies, callbacks and readonlies, by running a closure on the PE that made
 /// this handle with [`Cx::external`](crate::Cx::external).
 ///
-/// While one exists the job is never reported as stalled, since its thread may yet send.
+/// Those find their PE through a thread-local, so they panic if another thread uses them directly.
+///
+/// While an `External` exists the job is never reported as
+/// [stalled](crate::JobError#the-stall-report), since its thread may yet send. So keep one alive
+/// while an async entry awaits a future that another thread is to wake, such as one of tokio's.
+///
+/// # Example
+///
+/// ```
+/// use charmeuse::{Callback, Job};
+///
+/// let line = Job::new().pes(1).call::<(), _>(async |cx| {
+///     let (external, (done, line)) = (cx.external(), Callback::future());
+///     std::thread::spawn(move || {
+///         let line = String::from("from a blocking read");
+///         external.run(move || done.send(line))
+///     });
+///     line.await
+/// });
+/// assert_eq!(line.unwrap(), "from a blocking read");
+/// ```
 #[derive(Clone)]
 pub struct External {
     mailbox: Arc<Mailbox>,

@@ -58,11 +58,49 @@ rebased!(TreePosition, |rebase, TreePosition { multicast, home, .. }| {
     };
 });
 
-/// One member's part in the reductions that follow one multicast. An entry whose first parameter
-/// is a `CkSectionInfo` gets one, and passes it to [`Cx::contribute_to`](crate::Cx::contribute_to), then or later.
+/// One member's part in the reductions that follow one multicast to a [`Section`](crate::Section).
 ///
-/// The n-th contributions through the handles of one multicast make up a reduction. An element that
-/// is destroyed drops out of those that it has not contributed to.
+/// An entry gets a handle if its first parameter is a `CkSectionInfo`, or
+/// `#[section] handle: SectionHandle` under [`#[chare]`](macro@crate::chare). Such an entry can
+/// only be multicast, and the caller leaves that parameter out. The member passes the handle to
+/// [`Cx::contribute_to`](crate::Cx::contribute_to) or [`Cx::barrier_in`](crate::Cx::barrier_in).
+///
+/// A handle can be kept, serialised, and used many times. The n-th contributions through the
+/// handles of one multicast make up a reduction. So a member need not contribute in the order of
+/// the multicasts, but all members must use handles from the same multicast.
+///
+/// # Example
+///
+/// ```
+/// use charmeuse::{Job, prelude::*};
+///
+/// struct Tile;
+///
+/// #[chare(array([usize; 2]))]
+/// impl Tile {
+/// #     #[entry]
+/// #     fn new(_cx: &Cx<Self>) -> Self { Tile }
+///     #[entry]
+///     fn add_up(&self, cx: &Cx<Self>, #[section] mut row: SectionHandle, to: Callback<usize>) {
+///         let [y, x] = cx.index();
+///         cx.contribute_to(&mut row, 10 * y + x, reduce::Sum, to);
+///     }
+/// }
+///
+/// let sum = Job::new().pes(2).call::<Tile, _>(async |_| {
+///     let row = TileProxy::create((3, 3)).section((0..3).map(|x| (2, x)));
+///     Callback::ask(|sum| row.add_up(sum)).await
+/// });
+/// assert_eq!(sum, Ok(20 + 21 + 22));
+/// ```
+///
+/// # Destroyed members
+///
+/// An element that is destroyed drops out of the reductions that it has not contributed to. That
+/// covers every handle that it still holds, and the last 256 that it has dropped unused.
+///
+/// Its PE remembers this until it has heard of 65,536 other such dropouts. If the other members
+/// leave their handles unused for longer, a reduction through them ends in a stall report.
 #[doc(alias = "CkSectionInfo")]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SectionHandle {

@@ -8,7 +8,43 @@ use crate::chare::address::target::{All, One};
 use crate::scheduler::PackedIndex;
 use crate::world::{Reach, World};
 
-/// A chare of any kind. [`include_ci!`](crate::include_ci) and [`#[chare]`](macro@crate::chare) implement it.
+/// A chare of any kind. [`include_ci!`](crate::include_ci) and [`#[chare]`](macro@crate::chare)
+/// implement this trait.
+///
+/// A job has a number of *PEs*. Each is a thread that runs one entry at a time, to its end. Chares
+/// live on PEs, and call each other through [proxies](crate::Proxy).
+///
+/// | kind | how many, and where | created by | [`Cx::index`](crate::Cx::index) |
+/// |---|---|---|---|
+/// | [main chare](crate::MainChare) | one of each type, on PE 0 | the start of the job | |
+/// | [singleton](crate::ChareOptions) (`chare` in a `.ci` file) | one, on a PE that needs work | `XProxy::create(args)`, `create_on(pe, args)` or `create_with(options, args)` | |
+/// | [array](crate::ArrayOptions) | any number of elements | `XProxy::create(shape, args)`, or insertion | the element's index |
+/// | group | one *branch* on each PE | `XProxy::create(args)` | the PE's number |
+/// | nodegroup | one branch in each process | `XProxy::create(args)` | the process's number |
+///
+/// Arrays, groups and nodegroups are *collections*. A chare lives until it is
+/// [destroyed](crate::Destroy), or else is dropped on its PE when the job ends.
+///
+/// # Nodegroups
+///
+/// A nodegroup's ordinary entries run on any PE of its process, several at once. They therefore
+/// take `&self`, and the type must be `Send + Sync`. No other kind of chare needs either trait.
+///
+/// Its `[exclusive]`, `[threaded]` and SDAG entries run on the process's first PE, and no other
+/// entry of the branch runs beside them. Messages that arrive meanwhile are queued again.
+///
+/// # The order of constructors
+///
+/// A chare's constructor always runs before its entries. It also runs after the constructors of all
+/// collections that its creator's PE had created or constructed by then, so it can use their [local
+/// branches](crate::Cx::local). The same is true of an entry that a broadcast calls. If two PEs
+/// create collections at the same time, those are constructed in any order.
+///
+/// A [bound array](crate::ArrayOptions::bound_to) is the exception. It first waits for its
+/// creator's earlier insertions and for the array that it is bound to, and other collections and
+/// calls to single chares may overtake it meanwhile.
+///
+/// [`MainChare`](crate::MainChare) gives the order at the start of a job.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a chare",
     note = "a chare is declared by `#[chare]` or in a `.ci` file, whose chares have types of the same names in the module that calls `include_ci!`"

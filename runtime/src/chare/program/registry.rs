@@ -38,8 +38,13 @@ use crate::encoding::type_hash::TypeHash;
 use crate::message::{Handlers, Options};
 use crate::scheduler::{MethodInfo, PeLocal};
 
-/// The chares that a job can have. Any chare's type stands for itself and for all that it brings along: the rest of its
-/// `.ci` module with that one's imports, or what its `#[chare]` names in `uses`. A tuple stands for all of its members.
+/// The chares that a job can have. Any chare's type stands for itself and for all that it brings
+/// along: the rest of its `.ci` module with that one's imports, or what its `#[chare]` names in
+/// `uses`. A tuple stands for all of its members.
+///
+/// Only those chares, and the template instances that their modules name, are part of the job.
+/// Creating any other chare, or calling another instance of an entry template, ends the job with a
+/// report, even on one PE.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a chare, or a tuple of chares",
     note = "a chare is declared by `#[chare]`, or in a `.ci` file"
@@ -78,6 +83,25 @@ impl AnyProgram {
 }
 
 /// A chare declared with the keyword `mainchare`, or by `#[chare(main)]`: where a job starts.
+///
+/// # What runs first
+///
+/// 1. The `initnode` functions run once in each process, and then the `initproc` functions run on
+///    each PE. Both take an [`Init`].
+/// 2. The main chares are constructed on PE 0. Nothing that they send or create runs until all of
+///    their constructors have returned.
+/// 3. Each PE constructs its part of the collections that they have created, before it delivers any
+///    message.
+///
+/// # Several main chares
+///
+/// `run::<Main>()` constructs every main chare of `Main`'s module, and of the modules that it
+/// imports with `extern module`, at any depth. So a library can bring a main chare of its own.
+/// Imported ones are constructed first, then the others in the order of their declarations, and
+/// `Main` last.
+///
+/// Each gets the [`Args`], can set [readonlies](crate::Readonly), and can read those that earlier
+/// ones have set. If one exits or fails, the rest are not constructed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a main chare",
     note = "a job starts from the type that its `.ci` file declares with `mainchare`"

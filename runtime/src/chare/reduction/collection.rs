@@ -400,18 +400,21 @@ impl ActiveMessage for NewContributors {
 
 impl<C: Member> Cx<C> {
     /// Adds `value` to a reduction over the collection, whose result goes to `callback`.
+    /// [`reduce`](crate::reduce) has the reducers, and an example.
     ///
-    /// Each member's n-th contribution belongs to the n-th reduction, and all of those must have
-    /// the same type, reducer and callback. Any number can be in flight.
+    /// Each member's n-th contribution belongs to the collection's n-th reduction, and up to 2²⁴
+    /// reductions can be under way. All contributions to one must have the same type, reducer and
+    /// callback, or the job ends.
     ///
-    /// ```
-    /// # use charmeuse::prelude::*;
-    /// # charmeuse_test_library::sample::in_four_workers(async |cx| {
-    /// // In each of four elements, which have `entry [trigger] void total(long value);`
-    /// cx.contribute(cx.index() as i64, reduce::Sum, cx.collection().callbacks().total());
-    /// assert_eq!(cx.when().total().await, 6);
-    /// # Ok(()) });
-    /// ```
+    /// # Elements that come and go
+    ///
+    /// An element that another element of its array inserts takes part in the reductions that the
+    /// inserter has yet to contribute to. So a block that refines itself contributes first, and
+    /// inserts its children afterwards, if they are to begin with the next step.
+    ///
+    /// An element that any other chare inserts begins with the next reduction, so do that only when
+    /// none is under way. A destroyed element drops out of the reductions that it has not
+    /// contributed to.
     #[inline]
     pub fn contribute<T: 'static, R: Reducer<T>>(
         &self,

@@ -20,11 +20,15 @@ use crate::scheduler::PackedIndex;
 const TWICE: &str =
     "an index has contributed, been inserted again, and contributed again, which has no order";
 
-/// Combines an array's values in a fixed order, as in `Ordered(Sum)`, so that the result has the
-/// same bits however the elements are spread over however many PEs.
+/// Combines an array's values along a fixed binary tree over the indices, as in `Ordered(Sum)`. The
+/// result has the same bits however the elements are spread over however many PEs.
 ///
-/// A run of consecutive indices on a PE costs little more than without it. Otherwise, as under a
-/// round-robin map or with an index type of your own, every value travels to one PE.
+/// A run of consecutive indices on a PE is combined there, and costs little more than without
+/// `Ordered`. Other values, as under a round-robin map or with an index type of your own, all
+/// travel to the array's [root](crate::ArrayOptions#which-pes-an-array-depends-on).
+///
+/// An index can contribute only once to such a reduction, even if its element is destroyed and
+/// inserted again.
 #[derive(Clone, Copy, Debug)]
 pub struct Ordered<R>(pub R);
 

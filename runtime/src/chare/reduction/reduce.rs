@@ -16,6 +16,35 @@
 //! Without `Ordered`, values are combined in no promised order, so a floating-point sum can differ
 //! in its last bits from run to run. An integer sum or product is exact in any order: only a result
 //! that does not fit its type ends the job.
+//!
+//! Vectors that are combined element by element must have the same length. A tuple can have up to
+//! six reducers. Each closure in a `With`, and each use of `fields!`, is a reducer of its own; to
+//! contribute with it from several places, put it in a function.
+//!
+//! # Example
+//!
+//! ```
+//! use charmeuse::reduce::{Max, Sum};
+//! use charmeuse::{Job, prelude::*};
+//!
+//! struct Particle;
+//!
+//! #[chare(array)]
+//! impl Particle {
+//! #     #[entry]
+//! #     fn new(_cx: &Cx<Self>) -> Self { Particle }
+//!     #[entry]
+//!     fn measure(&self, cx: &Cx<Self>, totals: Callback<(u32, f64)>) {
+//!         let (mass, speed) = (5, cx.index() as f64);
+//!         cx.contribute((mass, speed), (Sum, Max), totals);
+//!     }
+//! }
+//!
+//! let totals = Job::new().pes(2).call::<Particle, _>(async |_| {
+//!     Callback::ask(|totals| ParticleProxy::create(4).measure(totals)).await
+//! });
+//! assert_eq!(totals, Ok((20, 3.0)));
+//! ```
 
 use std::fmt::Display;
 use std::ops::Add;
@@ -125,16 +154,33 @@ where
 /// A reducer for a struct, from one for each of its fields.
 ///
 /// ```
-/// # use charmeuse::reduce::{self, Max, Reducer, Sum};
+/// use charmeuse::reduce::{self, Max, Reducer, Sum};
+/// # use charmeuse::{Job, prelude::*};
+///
 /// #[derive(Clone, serde::Serialize, serde::Deserialize)]
 /// struct Totals {
 ///     mass: f64,
-///     speed: [f64; 3],
+///     speed: f64,
 /// }
 ///
 /// fn reducer() -> impl Reducer<Totals, Output = Totals> {
 ///     reduce::fields!(Totals { mass: Sum, speed: Max })
 /// }
+///
+/// # struct Particle;
+/// # #[chare(array)]
+/// # impl Particle {
+/// # #[entry]
+/// # fn new(cx: &Cx<Self>, done: Callback<Totals>) -> Self {
+/// // In each of four elements:
+/// cx.contribute(Totals { mass: 0.5, speed: cx.index() as f64 }, reducer(), done);
+/// # Particle } }
+/// # let totals = Job::new().pes(2).call::<Particle, _>(async |_| {
+/// #     Callback::ask(|done| _ = ParticleProxy::create(4, done)).await
+/// # }).unwrap();
+///
+/// // Where `done` arrives:
+/// assert_eq!((totals.mass, totals.speed), (2.0, 3.0));
 /// ```
 #[doc(hidden)]
 #[macro_export]

@@ -27,8 +27,47 @@ impl<C: Chare> AsyncCx<C> {
     }
 }
 
-/// The arguments of a trigger's next message, which comes from the same mailbox as SDAG's do.
-/// Dropping it loses no message.
+/// The future of a trigger's next message, from [`AsyncCx::when`]. It gives the message's
+/// arguments: `()`, one value or a tuple.
+///
+/// The message comes from the same mailbox as SDAG's do. Dropping the future loses no message.
+///
+/// # Example
+///
+/// A message's reference number is its first argument, unless the sender [gives
+/// another](crate::Proxy::with_refnum).
+///
+/// ```
+/// use charmeuse::{Job, prelude::*};
+///
+/// struct Reader;
+///
+/// #[chare]
+/// impl Reader {
+/// #     #[entry]
+/// #     fn new(_cx: &Cx<Self>) -> Self { Reader }
+///     #[entry(trigger)]
+///     fn letter(position: usize, letter: char);
+///
+///     #[entry]
+///     async fn read(cx: &AsyncCx<Self>, len: usize) -> String {
+///         let mut word = String::new();
+///         for position in 0..len {
+///             let (_, letter) = cx.when().letter().with_refnum(position).await;
+///             word.push(letter);
+///         }
+///         word
+///     }
+/// }
+///
+/// let word = Job::new().pes(2).call::<Reader, _>(async |_| {
+///     let reader = ReaderProxy::create();
+///     reader.letter(1, 'k');
+///     reader.letter(0, 'o');
+///     reader.read(2).await
+/// });
+/// assert_eq!(word.unwrap(), "ok");
+/// ```
 #[must_use = "this waits only when it is awaited"]
 pub struct When<'a, C: HasSdag, T> {
     cx: &'a Cx<C>,

@@ -95,21 +95,46 @@ impl AnyCallback {
     }
 }
 
-/// Where to send a `T`: to an entry of a chare, a section or a whole collection, to a future, or nowhere.
-/// It can be copied, and sent in messages.
+/// Where to send a `T`. A callback is `Copy`, and can be sent in messages.
 ///
-/// `proxy.callbacks().entry_name()` makes one for an entry. `T` is the entry's parameter, `()` if it
-/// has none, a tuple if it has several, and a `Vec` if it has an array and its length. For an entry
-/// that takes an [`AnyValue`], `T` is any type.
+/// | made by | [`send`](Self::send) then |
+/// |---|---|
+/// | `proxy.callbacks().entry_name()` | calls that entry; a collection's proxy broadcasts, and a [section's](crate::Section) multicasts |
+/// | [`future`](Self::future), [`ask`](Self::ask) | completes a [`Reply`], which it can do only once |
+/// | [`exit`](Self::exit) | ends the job |
+/// | [`ignore`](Self::ignore) | drops the value |
+///
+/// For an entry, `T` is its parameter, `()` if it has none, a tuple if it has several, and a `Vec`
+/// if it has an array and its length. For an entry that takes an [`AnyValue`], `T` is any type.
+///
+/// # Example
 ///
 /// ```
-/// # use charmeuse::prelude::*;
-/// # charmeuse_test_library::sample::in_four_workers(async |cx| {
-/// // entry [trigger] void total(long value);
-/// let callback: Callback<i64> = cx.proxy().callbacks().total();
-/// callback.with_refnum(3).send(42);
-/// assert_eq!(cx.when().total().with_refnum(3).await, 42);
-/// # Ok(()) });
+/// use charmeuse::{Job, prelude::*};
+///
+/// /// Doubles each number that it is sent, and need not know who gets the result.
+/// struct Doubler(Callback<u32>);
+///
+/// #[chare]
+/// impl Doubler {
+///     #[entry]
+///     fn new(_cx: &Cx<Self>, next: Callback<u32>) -> Self {
+///         Doubler(next)
+///     }
+///
+///     #[entry]
+///     fn take(&mut self, _cx: &Cx<Self>, number: u32) {
+///         self.0.send(2 * number);
+///     }
+/// }
+///
+/// let result = Job::new().pes(2).call::<Doubler, _>(async |_| {
+///     let (to_future, result) = Callback::future();
+///     let to_entry = DoublerProxy::create(to_future).callbacks().take();
+///     DoublerProxy::create(to_entry).take(5);
+///     result.await
+/// });
+/// assert_eq!(result, Ok(20));
 /// ```
 #[doc(alias = "CkCallback", alias = "CkReductionTarget")]
 #[derive(Serialize, Deserialize)]
@@ -263,6 +288,33 @@ where
 }
 
 /// A buffer and its source callback, for one send. [`SendBuffer::when_sent`] makes it.
+///
+/// # Example
+///
+/// ```
+/// use charmeuse::{Job, prelude::*};
+///
+/// struct Adder;
+///
+/// #[chare]
+/// impl Adder {
+/// #     #[entry]
+/// #     fn new(_cx: &Cx<Self>) -> Self { Adder }
+///     #[entry]
+///     fn sum(&self, _cx: &Cx<Self>, #[nocopy] values: &[u32]) -> u32 {
+///         values.iter().sum()
+///     }
+/// }
+///
+/// Job::new().pes(2).call::<Adder, _>(async |_| {
+///     let (sent, returned) = Callback::future();
+///     let values = SendBuffer::from(vec![1_u32; 2000]);
+///     let address = values.address();
+///     assert_eq!(AdderProxy::create_on(1).sum(values.when_sent(sent)).await, 2000);
+///     assert_eq!(returned.await.address(), address);
+/// })?;
+/// # Ok::<(), charmeuse::JobError>(())
+/// ```
 #[must_use = "nothing is sent, and no callback comes, unless this is passed to a proxy"]
 pub struct WhenSent<T, M = OnHost> {
     buffer: SendBuffer<T, M>,

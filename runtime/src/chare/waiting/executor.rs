@@ -28,17 +28,57 @@ use crate::trim::Trim;
 /// One in so many polls that would go first waits its turn, so that an entry which keeps signalling itself lets other tasks run.
 const FAIRNESS_INTERVAL: u64 = 16;
 
-/// The context of a `[threaded]` entry. It derefs to a [`Cx`].
+/// The context of an async entry, which a `.ci` file marks `[threaded]`. It derefs to a [`Cx`].
 ///
-/// Other entries of the chare run while this one awaits, so it has no `self`.
+/// Other entries of the chare run while this one awaits. So it has no `self`, and reaches the chare
+/// through [`with`](Self::with). Destroying a chare drops its async entries. Unlike SDAG, an async
+/// entry cannot be serialised, so its chare cannot move or be saved while it waits.
+///
+/// | to await | write |
+/// |---|---|
+/// | the value of a `[sync]` or `[iget]` entry | `proxy.entry(args)`, which returns a [`Reply`](crate::Reply) |
+/// | a callback's value, such as a reduction's | [`Callback::future`](crate::Callback::future) or [`Callback::ask`](crate::Callback::ask) |
+/// | a trigger's message | [`cx.when()`](Self::when) |
+/// | a one-sided access, or a send or receive of a channel or a rank | its [`Eventual`](crate::completion::Eventual) |
+/// | a time | [`Cx::sleep`] |
+/// | quiescence | [`Cx::quiescence`] |
+///
+/// Other crates' futures and combinators work too. If another thread is to wake one, keep an
+/// [`External`](crate::External) alive meanwhile, or the job counts as stalled.
+///
+/// # Example
 ///
 /// ```
-/// # use charmeuse::prelude::*;
-/// # charmeuse_test_library::sample::in_four_workers(async |cx| {
-/// // entry [sync] long square(long number);
-/// let [a, b] = [0, 1].map(|index| cx.collection().at(index).square(3 + index));
-/// assert_eq!(a.await + b.await, 25);
-/// # Ok(()) });
+/// use charmeuse::{Job, prelude::*};
+///
+/// struct Account(u32);
+///
+/// #[chare(array)]
+/// impl Account {
+///     #[entry]
+///     fn new(_cx: &Cx<Self>, balance: u32) -> Self {
+///         Account(balance)
+///     }
+///
+///     #[entry]
+///     fn withdraw_all(&mut self, _cx: &Cx<Self>) -> u32 {
+///         std::mem::take(&mut self.0)
+///     }
+///
+///     #[entry]
+///     async fn take_over(cx: &AsyncCx<Self>, other: usize) -> u32 {
+///         let amount = cx.collection().at(other).withdraw_all().await;
+///         cx.with(|this| {
+///             this.0 += amount;
+///             this.0
+///         })
+///     }
+/// }
+///
+/// let balance = Job::new().pes(2).call::<Account, _>(async |_| {
+///     AccountProxy::create(2, 50).at(0).take_over(1).await
+/// });
+/// assert_eq!(balance, Ok(100));
 /// ```
 pub struct AsyncCx<C> {
     cx: Rc<Cx<C>>,

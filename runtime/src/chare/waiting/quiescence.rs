@@ -114,8 +114,20 @@ impl ActiveMessage for QuiescenceRequest {
 }
 
 impl<C: Chare> Cx<C> {
-    /// Sends `callback` once no entry is running anywhere, and no message or matched transfer is on
-    /// its way. Posts, messages that wait for one, `when`s and timers do not delay it.
+    /// Sends `callback` once the job is *quiescent*, which means all of these:
+    ///
+    /// - No entry is running, and no message is queued or on its way.
+    /// - Every transfer that has met its post has finished, and has had its source callback.
+    /// - Every `when_done` of a [device's](crate::device) queue has been sent.
+    ///
+    /// Posts, timers, `[whenidle]` entries, and messages that wait for a post, a `when` or an
+    /// element do not delay quiescence. If such a message was waiting, an [`exit`](Self::exit) in
+    /// the callback fails.
+    ///
+    /// Timers that fire faster than the PEs can be polled would hide every quiescent moment. So
+    /// while a callback or a checkpoint waits for one, the runtime holds timers back now and then.
+    /// A hold lasts for a few rounds of polling and 100 ms at most, and holds take at most a fifth
+    /// of the time.
     #[doc(alias = "CkStartQD")]
     pub fn on_quiescence(&self, callback: Callback<()>) {
         QuiescenceWaiters::with(|waiters| waiters.subscribe(callback));

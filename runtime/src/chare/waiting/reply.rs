@@ -25,10 +25,37 @@ use crate::message::{ActiveMessage, DecodeResult, Decoder, Encoder, Messenger, O
 use crate::scheduler::{MethodInfo, PeLocal, Scheduler, Site, part};
 use crate::trim::Trim;
 
-/// A value that will come in a message: from a `[sync]` entry, or through [`Callback::future`](crate::Callback::future).
+/// A value that will come in a message: from a `[sync]` or `[iget]` entry, or through
+/// [`Callback::future`](crate::Callback::future).
 ///
-/// Only a `[threaded]` entry can await it; there is no way to block on it. Dropping it drops the
-/// value when that comes.
+/// The call is sent when it is made, and not when its reply is first awaited, so several can be
+/// under way. Only an [async entry](crate::AsyncCx) can await a reply; there is no way to block on
+/// one. Dropping it drops the value when that comes.
+///
+/// # Example
+///
+/// ```
+/// use charmeuse::{Job, prelude::*};
+///
+/// struct Cell;
+///
+/// #[chare(array)]
+/// impl Cell {
+/// #     #[entry]
+/// #     fn new(_cx: &Cx<Self>) -> Self { Cell }
+///     #[entry]
+///     fn mass(&self, cx: &Cx<Self>) -> usize {
+///         10 + cx.index()
+///     }
+/// }
+///
+/// let mass = Job::new().pes(2).call::<Cell, _>(async |_| {
+///     let cells = CellProxy::create(2);
+///     let (left, right) = (cells.at(0).mass(), cells.at(1).mass());
+///     left.await + right.await
+/// });
+/// assert_eq!(mass, Ok(21));
+/// ```
 #[doc(alias = "CkFuture")]
 #[must_use = "the call is made anyway, but its value is dropped unless this is awaited"]
 pub struct Reply<T> {

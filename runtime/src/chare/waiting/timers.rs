@@ -222,8 +222,24 @@ impl Timers {
     }
 }
 
-/// A timer, for [`Cx::cancel_timer`]. Dropping it leaves the timer running. The chare that has set the
-/// timer can keep this in its state, and use it after a move or a restart.
+/// A timer, for [`Cx::cancel_timer`]. Dropping it leaves the timer running. The chare that has set
+/// the timer can keep this in its state, and use it after a move or a restart.
+///
+/// [`Cx::after`] sets a timer, which fires once. For a periodic one, set it again in its callback.
+///
+/// # Example
+///
+/// ```
+/// use charmeuse::{Callback, Job};
+/// use std::time::Duration;
+///
+/// let was_in_time = Job::new().pes(1).call::<(), _>(async |cx| {
+///     let deadline = cx.after(Duration::from_secs(3600), Callback::exit(1));
+///     cx.sleep(Duration::from_millis(1)).await;
+///     cx.cancel_timer(deadline)
+/// });
+/// assert_eq!(was_in_time, Ok(true));
+/// ```
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Timer(JobId, ProgramTimerId);
 
