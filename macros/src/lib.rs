@@ -79,7 +79,7 @@ pub fn entry(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | `array([usize; 2])`, `array(Key)` | it is an array with that index |
 /// | `map` | it is a group that implements `ArrayMap` |
 /// | `uses(A, B)` | it creates or calls those chares, which a job that has this one then has too |
-/// | `readonly(NAME: Type, ...)` | a `static` for each, which a main chare's constructor sets; any but a number or a `bool` is read as a `Shared` |
+/// | `readonly(NAME: Type, ...)` | a `static` for each, which a main chare's constructor sets; any but a number, a `bool`, a proxy or a callback is read as a `Shared` |
 /// | `pub` | its proxy and readonlies are public, as they must be if its type is |
 ///
 /// ## Entries

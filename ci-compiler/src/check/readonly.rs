@@ -26,7 +26,8 @@ impl Checker<'_> {
         let check = |((readonly, parsed), name): ((&ast::Readonly, _), _)| {
             let ty = self.readonly_type(readonly);
             let ty = self.diagnostics.report(ty)?;
-            Some(Readonly { declared: self.declared(&parsed, name, &readonly.docs), ty })
+            let declared = self.declared(&parsed, name, &readonly.docs);
+            Some(Readonly { declared, is_copied: ty.is_copy(), ty })
         };
         named.into_iter().zip(given).filter_map(check).collect()
     }

@@ -6,10 +6,13 @@ use quote::quote;
 use super::docs;
 use crate::model::{DeclarationInfo, Readonly};
 
-pub fn emit(Readonly { declared, ty }: &Readonly, visibility: &TokenStream) -> TokenStream {
+pub fn emit(
+    Readonly { declared, ty, is_copied }: &Readonly,
+    visibility: &TokenStream,
+) -> TokenStream {
     let DeclarationInfo { ci_name, name, .. } = declared;
     let docs = docs(declared, &format!("The readonly `{ci_name}`."));
-    let (holder, new) = if ty.is_copy() {
+    let (holder, new) = if *is_copied {
         (quote!(Readonly), quote!(readonly))
     } else {
         (quote!(SharedReadonly), quote!(shared_readonly))

@@ -134,4 +134,6 @@ pub struct DeclarationInfo {
 pub struct Readonly {
     pub declared: DeclarationInfo,
     pub ty: Type,
+    /// Whether `get` returns a copy of the value, and not a handle to it.
+    pub is_copied: bool,
 }

@@ -16,7 +16,7 @@ use syn::{Error, Result};
 pub use self::arguments::{ChareArguments, Uses};
 pub use self::entries::EntryDeclaration;
 pub use self::tokens::ungrouped;
-use self::tokens::{UserTokens, last_segment};
+use self::tokens::{UserTokens, is_proxy_or_callback, last_segment};
 use crate::diagnostic::Diagnostics;
 use crate::emit::{self, Expansion};
 use crate::model::{self, PathRoot, Syntax};
@@ -123,11 +123,13 @@ impl ChareDeclaration {
         Ok(ast::Module { name, imports: Vec::new(), declarations })
     }
 
-    /// Has the model use the user's own names, which the checker may have chosen otherwise.
+    /// Has the model use the user's own names, which the checker may have chosen otherwise, and what those tell of types.
     fn restore_names(&self, namespace: &mut model::Namespace) -> Result<()> {
-        for (readonly, (name, _)) in namespace.readonlies.iter_mut().zip(&self.arguments.readonlies)
+        for (readonly, (name, ty)) in
+            namespace.readonlies.iter_mut().zip(&self.arguments.readonlies)
         {
             readonly.declared.name = name.clone();
+            readonly.is_copied |= is_proxy_or_callback(ty);
         }
         let chare = &mut namespace.chares[0];
         (chare.syntax, chare.path.root) =

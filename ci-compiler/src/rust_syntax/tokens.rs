@@ -132,3 +132,11 @@ pub(super) fn last_segment(ty: &Type) -> Option<(&Ident, Option<&Type>)> {
         .filter_map(|it| if let GenericArgument::Type(ty) = it { Some(ty) } else { None });
     Some((&last.ident, types.next()))
 }
+
+/// Whether a type is, going by its name, a callback or a proxy that is `Copy`. A section's proxy is not.
+pub(super) fn is_proxy_or_callback(ty: &Type) -> bool {
+    last_segment(ty).is_some_and(|(name, argument)| {
+        let is_one = |ty| last_segment(ty).is_some_and(|(name, _)| name == "One");
+        name == "Callback" || (name.to_string().ends_with("Proxy") && argument.is_none_or(is_one))
+    })
+}

@@ -10,13 +10,15 @@ use crate::{assert_has, everywhere, report};
 
 struct Main;
 
-#[chare(main, uses(Tile), readonly(STATUS: u8, NAMES: Vec<String>))]
+#[chare(main, uses(Tile), readonly(STATUS: u8, NAMES: Vec<String>, TILES: TileProxy))]
 impl Main {
     #[entry]
     fn new(_cx: &Cx<Self>, args: Args) -> Result<Self, std::num::ParseIntError> {
         STATUS.set(args[0].parse()?);
         NAMES.set(args.to_vec());
-        TileProxy::create([2, 2], 0.0).at([1, 1]).exit();
+        TILES.set(TileProxy::create([2, 2], 0.0));
+        let tiles: TileProxy = TILES.get();
+        tiles.at([1, 1]).exit();
         Ok(Self)
     }
 }

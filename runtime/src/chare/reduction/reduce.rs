@@ -176,7 +176,7 @@ where
 /// cx.contribute(Totals { mass: 0.5, speed: cx.index() as f64 }, reducer(), done);
 /// # Particle } }
 /// # let totals = Job::new().pes(2).call::<Particle, _>(async |_| {
-/// #     Callback::ask(|done| _ = ParticleProxy::create(4, done)).await
+/// #     Callback::ask(|done| ParticleProxy::create(4, done)).await
 /// # }).unwrap();
 ///
 /// // Where `done` arrives:

@@ -183,9 +183,10 @@ impl<T: Param> Callback<T> {
     }
 
     /// Gives `call` a [future's](Self::future) callback, and returns that future, as in
-    /// `Callback::ask(|done| cells.weigh(done)).await`.
+    /// `Callback::ask(|done| cells.weigh(done)).await`. What `call` returns, such as the proxy of a
+    /// chare that it has created, is dropped.
     #[track_caller]
-    pub fn ask(call: impl FnOnce(Self)) -> Reply<T> {
+    pub fn ask<Ignored>(call: impl FnOnce(Self) -> Ignored) -> Reply<T> {
         let (callback, reply) = Self::future();
         call(callback);
         reply
