@@ -1,28 +1,58 @@
 //! Charm++'s programming model for Rust.
 //!
-//! A `.ci` file declares parallel objects (*chares*) and the methods that messages invoke
-//! (*entries*). `charmeuse_ci::compile` in `build.rs` turns it into traits and proxies, which
-//! [`include_ci!`] brings in. You implement the traits, marking each method with [`entry`], and
-//! [`run`] delivers the messages between *PEs*: one scheduler thread per core, in one process or
-//! several.
+//! A program is many small objects, called *chares*, which call each other's *entries* with
+//! messages. The runtime spreads them over *PEs*, which are threads in one process or on many hosts.
+//! It can move them to balance the load, and save them so that the job outlives its machines.
 //!
-//! Large arrays move straight into memory that the receiver names, at any time:
+//! ```
+//! use charmeuse::{Job, prelude::*};
 //!
-//! 1. The receiver posts a [`Buffer`] under a [`Tag`], with [`Cx::post_buffer`].
-//! 2. A message with a `nocopypost` parameter arrives, before or after that. Its post entry gives
-//!    the parameter a tag, with [`Post::match_buffer`].
-//! 3. When the two meet the data moves, and then the regular entry runs and gets the buffer back.
+//! struct Square;
 //!
-//! A [`Region`] lends parts of a grid as buffers, so that halos are sent from it and land in it.
+//! #[chare(array)]
+//! impl Square {
+//!     #[entry]
+//!     fn new(cx: &Cx<Self>, done: Callback<usize>) -> Self {
+//!         cx.contribute(cx.index().pow(2), reduce::Sum, done);
+//!         Square
+//!     }
+//! }
 //!
-//! For the rest of the model, start from [`Cx`], which every entry is given, and [`Proxy`],
-//! [`ArrayOptions`], [`Callback`], [`reduce`] and [`AsyncCx`]. Data can also move with no entry
-//! of its own: by [one-sided access](rma), on a [`Channel`], or between MPI-style [`ranks`].
-//! For GPUs, see [`device`] and, with the Cargo feature `fields`, `field`. A [`Migratable`] chare can move, be
-//! [balanced](balance), and be in a [checkpoint](Cx::checkpoint). The repository's `docs` folder has a tutorial and
-//! the manual.
+//! let sum = Job::new().pes(2).call::<Square, _>(async |_| {
+//!     Callback::ask(|done| SquareProxy::create(4, done)).await
+//! });
+//! assert_eq!(sum, Ok(14));
+//! ```
+//!
+//! The book, in the repository's `docs` folder, teaches the model. These pages have all its rules:
+//!
+//! | for | start from |
+//! |---|---|
+//! | declaring chares | [`chare`](macro@chare) and [`entry`], or [`include_ci!`] for a `.ci` file |
+//! | running a job | [`run`], [`Job`], [`Runtime`], [`test`](macro@test), [`JobError`] |
+//! | calling chares | [`Cx`], [`Proxy`], [`Callback`], [`ArrayOptions`], [`Readonly`], [`Local`] |
+//! | waiting | [`AsyncCx`], [`Timer`], [`Cx::on_quiescence`] |
+//! | collectives | [`reduce`], [`Section`] |
+//! | large arrays | [`Post`], [`Buffer`], [`SendBuffer`], [`Region`] |
+//! | moving and saving | [`Migratable`], [`balance`], [`Cx::checkpoint`], [`Job::resilient`] |
+//! | data without entries | [`rma`], [`Channel`], [`ranks`], [`Cache`], [`files`] |
+//! | hardware | [`device`], [`parallel`], [`topology`], [`provider`] |
+//!
+//! # Cargo features
+//!
+//! None is on by default. UCX, libfabric and GPU drivers are loaded at run time, so building needs none of them.
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `fields` | the module `field`, with arrays on both host and device |
+//! | `cuda`, `opencl` | those back ends of [`device`] |
+//! | `hdf5` | that format of [`files`]; building needs HDF5 |
+//! | `mpi` | the communicators of the crate `mpi` for [`Job::join`]; building needs MPI and libclang |
+//! | `c` | the module `c`, for a library that C or Fortran calls |
+//! | `conformance` | the tests for a [`provider`] of your own |
 
 #![forbid(unsafe_code)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod chare;
 mod encoding;

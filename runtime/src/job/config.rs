@@ -243,7 +243,21 @@ impl Job {
     ///
     /// The job keeps two copies of a recent state in memory, and goes back to that after a loss. Its PEs run in child
     /// processes, which start from `main` again at each restart. So the code before [`run`](Self::run) runs several times, and
-    /// the code after it sees nothing that entries have put in statics.
+    /// the code after it sees nothing that entries have put in statics. `initnode` and `initproc` functions run again too.
+    ///
+    /// The book's guide "Survive lost processes" has the usual cases. These are the rare ones:
+    ///
+    /// - Each child has `++process` and a value at the front of [`std::env::args`].
+    /// - If the cut [needs as many PEs](crate::Restart) as it had, new processes replace the lost on the hosts that are left.
+    /// - A job that [cannot be saved](crate::Cx::checkpoint_now) for a while goes back to before that while.
+    /// - If the network splits just as the job ends, it has ended for the processes that have seen the end. If those are
+    ///   the fewer, they warn that the others may repeat the last steps.
+    /// - While a job changes its size, the survivors of a split must be most of it at both sizes.
+    /// - A job that is suspended as a whole loses nothing.
+    /// - `SIGTERM`, `SIGINT` or `SIGHUP` to any keeper ends the job. With a [folder](Self::checkpoint), `SIGTERM` saves it first.
+    /// - A keeper ends when its launcher does. Those that the job has added end with the last that a launcher or `+join` has started.
+    /// - Without a launcher, the job's status is that of its first keeper, even if that is the one that was lost.
+    /// - If one host has more processes than all others, each of the others holds the copies of several.
     #[must_use]
     #[doc(alias = "syncft", alias = "CkStartMemCheckpoint")]
     pub fn resilient(mut self) -> Self {
@@ -253,6 +267,8 @@ impl Job {
 
     /// Has the job be [resilient](Self::resilient) and write `file`, as `+contact`. Whoever can read that can resize the job
     /// or add a process to it, and it is made so that only this user can.
+    ///
+    /// A process that joins takes the job's arguments and working directory, and stays until the job ends or shrinks.
     #[must_use]
     pub fn contact(mut self, file: impl Into<PathBuf>) -> Self {
         self.contact = Some(file.into());
@@ -260,7 +276,8 @@ impl Job {
     }
 
     /// Has a [simulated](Self::simulate) job be [resilient](Self::resilient), and lose a process about once in so many
-    /// turns of its PEs, as `+simkill`. The seed decides which, and whether it dies or stops answering.
+    /// turns of its PEs, as `+simkill`. The seed decides which, and whether it dies or stops answering. There are at most
+    /// six losses, some of them during recoveries.
     #[must_use]
     pub fn simulate_losses(mut self, turns: NonZeroU32) -> Self {
         self.turns_per_kill = Some(turns);
@@ -272,6 +289,10 @@ impl Job {
     ///
     /// There are 4 PEs unless [`pes`](Self::pes) says otherwise, and each is a simulated process
     /// unless [`processes`](Self::processes) does. A `#[test]` can run any number of these jobs.
+    ///
+    /// Arguments are serialised even for a chare of the same PE, though a broadcast's only between processes. Send buffers
+    /// are held until they are received. Timers follow a simulated clock, which keeps to the real one only while all PEs
+    /// are idle. An entry that blocks until another PE does something hangs, since there is one thread.
     #[must_use]
     pub fn simulate(mut self, seed: u64) -> Self {
         self.seed = Some(seed);

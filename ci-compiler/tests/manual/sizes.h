@@ -1,1 +1,0 @@
-#define DIMENSIONS 2
