@@ -15,6 +15,7 @@ use charmeuse_net::launch::keepers::{
 use charmeuse_net::launch::{HostIdentity, ProcessTree, START_TIMEOUT, WorkerMain};
 use charmeuse_net::{Error, LaunchError, ProcessId, Result, wait_for};
 use rustix::process::Signal;
+use rustix::time::{ClockId, clock_gettime};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::{emulate_default_handler, signal_name};
 
@@ -34,6 +35,11 @@ use crate::services::checkpoint::warn;
 /// How long the keeper that has ended the job waits for the others to go.
 const LAST_WAIT: Duration = Duration::from_secs(2);
 
+/// The time since the host was booted. Unlike an [`Instant`] it counts while the host is suspended, so a lease runs out then too.
+fn uptime() -> Duration {
+    clock_gettime(ClockId::Boottime).try_into().expect("that is not negative")
+}
+
 /// All that a process needs in order to be a keeper.
 pub(super) struct NewKeeper {
     pub(super) config: KeeperConfig,
@@ -47,7 +53,8 @@ pub(super) struct NewKeeper {
 pub(super) struct Driver {
     keeper: Keeper,
     config: KeeperConfig,
-    began: Instant,
+    /// The [`uptime`] at which the keeper's clock was 0.
+    began: Duration,
     address: Address,
     mesh: Arc<Mesh<KeeperMessage>>,
     inputs: (mpsc::Sender<Input>, mpsc::Receiver<Input>),
@@ -105,7 +112,7 @@ impl Driver {
             is_contact: admission.id == MemberId(0),
             keeper: Keeper::new(admission, config.settings),
             config,
-            began: Instant::now(),
+            began: uptime(),
             address,
             mesh,
             inputs,
@@ -262,7 +269,7 @@ impl Driver {
     /// Gives the keeper an event, which may have come with a file, and does what it decides.
     fn handle(&mut self, event: Event, mut file: Option<MemoryFile>) -> Result<()> {
         let mut receivers = BTreeSet::new();
-        for action in self.keeper.handle(self.began.elapsed(), event) {
+        for action in self.keeper.handle(uptime() - self.began, event) {
             match action {
                 Action::Send(to, message) => {
                     self.keeper.member(to).inspect(|it| self.mesh.learn(to, &it.address));

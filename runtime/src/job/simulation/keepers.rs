@@ -55,6 +55,8 @@ struct Node {
     compute: Option<(Launch, BTreeMap<Part, MemoryFile>)>,
     /// The keepers that it has a connection with.
     peers: BTreeSet<MemberId>,
+    /// The keepers that have answered its greeting. Its messages to any other have not left it yet.
+    greeted: BTreeSet<MemberId>,
 }
 
 /// A break in the network.
@@ -117,9 +119,9 @@ impl<C: ComputeProcesses> SimulatedKeepers<C> {
     }
 
     fn add(&mut self, admission: Admission, member: Member) {
-        let (id, (pieces, compute, peers)) = (admission.id, Default::default());
-        let keeper = Keeper::new(admission, self.settings);
-        self.nodes.insert(id, Node { keeper, member, born: self.now, pieces, compute, peers });
+        let (id, (pieces, compute, peers, greeted)) = (admission.id, Default::default());
+        let (keeper, born) = (Keeper::new(admission, self.settings), self.now);
+        self.nodes.insert(id, Node { keeper, member, born, pieces, compute, peers, greeted });
         self.post(id, Lane::Compute, Event::Tick, None);
     }
 
@@ -178,6 +180,9 @@ impl<C: ComputeProcesses> SimulatedKeepers<C> {
         let (event, file) = lane.pop_front().expect("no lane is empty");
         if lane.is_empty() {
             self.lanes.remove(&key);
+        }
+        if let Lane::Messages(from) = key.1 {
+            self.nodes.entry(from).and_modify(|sender| _ = sender.greeted.insert(key.0));
         }
         self.handle(key.0, event, file);
         true
@@ -254,7 +259,12 @@ impl<C: ComputeProcesses> SimulatedKeepers<C> {
     fn remove(&mut self, id: MemberId) {
         self.running.take_if(|all| all.contains(&id));
         self.lanes.retain(|&(to, _), events| to != id && !events.is_empty());
-        for peer in self.nodes.remove(&id).into_iter().flat_map(|node| node.peers) {
+        let Some(Node { peers, greeted, .. }) = self.nodes.remove(&id) else { return };
+        for peer in peers {
+            let lane = (peer, Lane::Messages(id));
+            if !greeted.contains(&peer) && !self.is_open(lane) {
+                self.lanes.remove(&lane);
+            }
             self.post(peer, Lane::Messages(id), Event::Closed(id), None);
         }
     }

@@ -292,7 +292,7 @@ impl Keeper {
         }
         let plan = |(cut, holders): (_, Holders)| holders.plan(cut, &self.membership);
         let mut transfers = copies.map(plan).unwrap_or_default();
-        self.role = Role::Leader(Leadership::new(roster));
+        self.role = Role::Leader(Leadership::new(roster, self.quorum_lease()));
         // This keeper's own turn comes last, so that the others need not wait for it to start a process.
         for &id in group.iter().rev() {
             let transfers = transfers.remove(&id).unwrap_or_default();

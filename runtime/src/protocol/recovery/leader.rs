@@ -4,6 +4,8 @@
 //! a resize   leader ── PauseCompute ──► the first compute process ── a cut ── Paused ──► leader, which stands again
 //! ```
 
+use std::time::Duration;
+
 use charmeuse_net::launch::keepers::MemberId;
 
 use super::events::{Action, Message};
@@ -15,8 +17,14 @@ use super::{Admission, Compute, Keeper, MOST_PROCESSES};
 const NEW_LEADER: &str = "it has a new leader; try again";
 
 impl Keeper {
-    /// Notes a ping, and tells whether it is from a follower in the epoch that this keeper is running.
-    pub(super) fn on_ping(&mut self, from: MemberId, epoch: Epoch, has_trouble: bool) -> bool {
+    /// Notes a ping. If it is from a follower in the epoch that this keeper is running, returns for how long no other epoch
+    /// can begin without this keeper.
+    pub(super) fn on_ping(
+        &mut self,
+        from: MemberId,
+        epoch: Epoch,
+        has_trouble: bool,
+    ) -> Option<Duration> {
         let is_follower = epoch == self.epoch && self.membership.members.contains_key(&from);
         match &mut self.role {
             Role::Follower { .. } => {}
@@ -28,13 +36,13 @@ impl Keeper {
             Role::Leader(leadership) if is_follower => {
                 leadership.silence.entry(from).and_modify(|ticks| *ticks = 0);
                 if !has_trouble {
-                    return true;
+                    return Some(leadership.quorum_lease.saturating_sub(self.now));
                 }
                 self.stand();
             }
             Role::Leader(_) | Role::Candidate(_) => {}
         }
-        false
+        None
     }
 
     pub(super) fn on_spare(&mut self, from: MemberId) {

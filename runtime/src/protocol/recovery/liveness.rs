@@ -18,6 +18,7 @@ impl Keeper {
         if let Compute::Over { ticks, .. } = &mut self.compute {
             *ticks += 1;
         }
+        let quorum_lease = if self.leads() { self.quorum_lease() } else { Duration::ZERO };
         match &mut self.role {
             Role::Follower { watched, .. } if *watched == self.me => {}
             Role::Follower { watched, silence: SILENT_TICKS.., .. } => {
@@ -30,6 +31,7 @@ impl Keeper {
             }
             Role::Candidate(election) => self.suspected.extend(election.on_tick()),
             Role::Leader(leadership) => {
+                leadership.quorum_lease = quorum_lease;
                 let silent = leadership.on_tick();
                 if silent.is_empty() {
                     self.take_applicants_in();
@@ -49,7 +51,7 @@ impl Keeper {
         }
     }
 
-    pub(super) fn answer_ping(&mut self, from: MemberId, ping_sent: Duration, is_leading: bool) {
+    pub(super) fn answer_ping(&mut self, from: MemberId, ping_sent: Duration, job_lease: Duration) {
         let echo = self.may_promise(from).then_some(ping_sent);
         if echo.is_some() {
             self.promise(from);
@@ -58,7 +60,7 @@ impl Keeper {
             Role::Candidate(_) => self.membership.dead().collect(),
             Role::Follower { .. } | Role::Leader(_) => Vec::new(),
         };
-        self.send(from, Message::Pong { sent: self.now, echo, is_leading, dead });
+        self.send(from, Message::Pong { sent: self.now, echo, job_lease, dead });
     }
 
     pub(super) fn on_pong(
@@ -66,7 +68,7 @@ impl Keeper {
         from: MemberId,
         sent: Duration,
         echoed: Option<Duration>,
-        is_leading: bool,
+        job_lease: Duration,
     ) {
         echoed.into_iter().for_each(|echoed| self.renew_lease(from, echoed));
         let may_promise = self.may_promise(from);
@@ -74,8 +76,8 @@ impl Keeper {
             && *watched == from
         {
             (*silence, *echo) = (0, may_promise.then_some(sent));
-            if is_leading && echoed.is_some() {
-                self.job_lease = self.job_lease.max(self.leases[&from]);
+            if let Some(echoed) = echoed.filter(|_| !job_lease.is_zero()) {
+                self.job_lease = self.job_lease.max(echoed + job_lease);
             }
             if may_promise {
                 self.promise(from);
@@ -97,6 +99,19 @@ impl Keeper {
     /// Notes that another keeper has answered what this one sent at the time `sent`.
     pub(super) fn renew_lease(&mut self, with: MemberId, sent: Duration) {
         self.leases.insert(with, sent + LEASE_TICKS * self.settings.tick);
+    }
+
+    /// Until when this keeper and those that it has leases with are a quorum. Any other quorum then has one that has promised
+    /// not to leave it out.
+    pub(super) fn quorum_lease(&self) -> Duration {
+        let longest = self.now + LEASE_TICKS * self.settings.tick;
+        let mut ends = Vec::from_iter(self.leases.values().copied().chain([longest]));
+        ends.sort_unstable();
+        let lasts_until = |end: &Duration| {
+            let others = self.leases.iter().filter(|(_, until)| *until >= end).map(|(id, _)| *id);
+            self.membership.is_quorum(&others.chain([self.me]).collect())
+        };
+        ends[..ends.partition_point(lasts_until)].last().copied().unwrap_or_default()
     }
 
     pub(super) fn on_closed(&mut self, id: MemberId) {
@@ -153,27 +168,4 @@ impl Keeper {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::super::{Action, Admission, Event, Member, Membership, Settings};
-    use super::*;
-
-    #[test]
-    fn a_suspected_keeper_gets_no_lease() {
-        let settings =
-            Settings { tick: Duration::from_secs(1), has_folder: false, has_launcher: false };
-        let membership = Membership::of_founders([(); 3].map(|()| Member::default()));
-        let [mut leader, mut follower] = [0, 1].map(|id| {
-            Keeper::new(Admission::of_founder(MemberId(id), membership.clone()), settings)
-        });
-        let Some(Action::Send(_, ping)) = follower.handle(Duration::ZERO, Event::Tick).pop() else {
-            panic!("a follower pings at each tick")
-        };
-        let answers = |leader: &mut Keeper| {
-            leader.handle(Duration::ZERO, Event::Message(MemberId(1), ping.clone())).len()
-        };
-        leader.handle(Duration::ZERO, Event::Tick);
-        assert_eq!(answers(&mut leader), 1);
-        leader.lose(MemberId(1));
-        assert_eq!(answers(&mut leader), 0);
-    }
-}
+mod tests;

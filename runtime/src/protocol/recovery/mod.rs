@@ -23,8 +23,9 @@
 //!
 //! **A keeper that was given up does no harm.** The others answer it with `Expelled`. If they have all finished meanwhile, it would find
 //! them dead and be a quorum by itself. So a closed connection proves a death only during a *lease*: for a while after a round trip has
-//! shown that this keeper had not been given up. The other side of a lease is a *promise*: no epoch begins without a keeper, until the promises
-//! to it of all who have reported have run out.
+//! shown that this keeper had not been given up. The other side of a lease is a *promise*: an epoch that leaves a keeper out
+//! waits until every voter's promise to that keeper has expired. A leader may itself have been given up, so the lease that it
+//! gives a follower for the whole job ends no later than its own leases with a quorum.
 
 mod compute;
 mod election;
@@ -221,12 +222,12 @@ impl Keeper {
             Message::Ping { .. } if self.suspected.contains(&from) => {}
             Message::Ping { epoch, sent, echo, has_trouble } => {
                 echo.into_iter().for_each(|echo| self.renew_lease(from, echo));
-                let is_leading = self.on_ping(from, epoch, has_trouble);
-                self.answer_ping(from, sent, is_leading);
+                let job_lease = self.on_ping(from, epoch, has_trouble).unwrap_or_default();
+                self.answer_ping(from, sent, job_lease);
             }
-            Message::Pong { sent, echo, is_leading, dead } => {
+            Message::Pong { sent, echo, job_lease, dead } => {
                 dead.into_iter().for_each(|id| self.membership.note_absence(id, Absence::Dead));
-                self.on_pong(from, sent, echo, is_leading);
+                self.on_pong(from, sent, echo, job_lease);
             }
             Message::Call { .. } if self.is_leaving => self.depart(Departure::Dismissed),
             Message::Call { epoch, sent, verdict, is_ending } if epoch > self.epoch => {

@@ -60,6 +60,8 @@ pub(super) struct Leadership {
     pub(super) roster: Roster,
     /// For how many ticks each follower has been silent.
     pub(super) silence: BTreeMap<MemberId, u32>,
+    /// Until when no epoch can begin without this leader, as worked out at its last tick.
+    pub(super) quorum_lease: Duration,
     /// The spare keepers that may not know the roster yet, and so might go on by themselves.
     pub(super) awaited_spares: BTreeSet<MemberId>,
     /// The pieces that have their second copies, of the cut that is being taken.
@@ -69,10 +71,10 @@ pub(super) struct Leadership {
 
 impl Leadership {
     /// The leader is the roster's first member.
-    pub(super) fn new(roster: Roster) -> Self {
+    pub(super) fn new(roster: Roster, quorum_lease: Duration) -> Self {
         let silence = roster.members[1..].iter().map(|&id| (id, 0)).collect();
         let awaited_spares = roster.spares().iter().copied().collect();
-        Self { roster, silence, awaited_spares, stored: BTreeSet::new(), commits: 0 }
+        Self { roster, silence, quorum_lease, awaited_spares, stored: BTreeSet::new(), commits: 0 }
     }
 
     /// Returns the followers that have been silent for too long.

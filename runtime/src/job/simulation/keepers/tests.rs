@@ -13,6 +13,7 @@ struct Counter {
     /// The step of the last cut that was committed.
     committed: Option<u32>,
     may_lose_both_copies: bool,
+    has_folder: bool,
     awaits_commit: bool,
     /// The numbers of processes that it asks for after its third step and those that follow.
     sizes: Vec<u32>,
@@ -100,7 +101,8 @@ fn run(
     seed: u64,
     mut meddle: impl FnMut(&mut Keepers),
 ) -> (Verdict, Counter) {
-    let mut keepers = Keepers::new(job, processes, false, SimRng::new(seed));
+    let has_folder = job.has_folder;
+    let mut keepers = Keepers::new(job, processes, has_folder, SimRng::new(seed));
     loop {
         // Time passes, so that no lease of the job's start is left.
         if keepers.lanes.is_empty() && keepers.is_running() && keepers.rng.below(3) > 0 {
@@ -180,6 +182,21 @@ fn a_process_that_wakes_after_the_jobs_end_does_not_run_it_again() {
             partition(&[1], true, 500)(keepers);
         });
         assert_eq!((verdict, lines.len()), (Ok(0), 1), "{lines:?}");
+    }
+}
+
+/// The leader wakes beside a follower, and has yet to hear that it leads no more.
+#[test]
+fn two_processes_that_wake_after_the_jobs_end_do_not_run_it_again() {
+    for seed in 0..200 {
+        let job = Counter { has_folder: true, may_lose_both_copies: true, ..Counter::default() };
+        let mut fault = Some(partition(&[0, 1], true, 100));
+        let (verdict, job) = run(job, 5, seed, |keepers| {
+            if let Some(fault) = fault.take_if(|_| keepers.compute.committed == Some(2)) {
+                fault(keepers);
+            }
+        });
+        assert_eq!((verdict, job.starts.len()), (Ok(0), 2));
     }
 }
 
@@ -294,9 +311,7 @@ fn spare_keepers_take_over_from_dead_ones() {
 fn no_mix_of_faults_hangs_the_job_or_undoes_a_commit() {
     let rounds = std::env::var("CHARMEUSE_TEST_ROUNDS").map_or(1, |text| text.parse().unwrap());
     let mut finished = 0;
-    // In the first three, a keeper that was given up has its last chance to start the job again. In the
-    // fourth, a candidate dies in a long election, and only it has seen an earlier death.
-    for seed in [48_286, 110_494, 157_411, 163_441].into_iter().chain(0..1000 * rounds) {
+    for seed in 0..1000 * rounds {
         let _named = scopeguard::guard((), |()| {
             if std::thread::panicking() {
                 eprintln!("with seed {seed}")
@@ -304,6 +319,7 @@ fn no_mix_of_faults_hangs_the_job_or_undoes_a_commit() {
         });
         let job = Counter {
             sizes: (0..seed % 3).map(|it| (seed >> it) as u32 % 7 + 1).collect(),
+            has_folder: seed % 7 < 3,
             ..Counter::default()
         };
         let (mut faults, mut deaths, mut was_split) = (1 + seed % 4, 0, false);
