@@ -17,8 +17,8 @@ use super::{Admission, Compute, Keeper, MOST_PROCESSES};
 const NEW_LEADER: &str = "it has a new leader; try again";
 
 impl Keeper {
-    /// Notes a ping. If it is from a follower in the epoch that this keeper is running, returns for how long no other epoch
-    /// can begin without this keeper.
+    /// Notes a ping. If it is from a follower in the epoch that this keeper is running, returns for how long the job
+    /// cannot go on without that follower.
     pub(super) fn on_ping(
         &mut self,
         from: MemberId,
@@ -36,13 +36,19 @@ impl Keeper {
             Role::Leader(leadership) if is_follower => {
                 leadership.silence.entry(from).and_modify(|ticks| *ticks = 0);
                 if !has_trouble {
-                    return Some(leadership.quorum_lease.saturating_sub(self.now));
+                    let left = leadership.quorum_lease.saturating_sub(self.now);
+                    return self.membership.is_known_to_all(from).then_some(left);
                 }
                 self.stand();
             }
             Role::Leader(_) | Role::Candidate(_) => {}
         }
         None
+    }
+
+    /// Whether this keeper has begun its epoch without knowing of another, which a leader took in just before it was lost.
+    pub(super) fn has_left_out(&self, id: MemberId, its_epoch: Epoch) -> bool {
+        matches!(self.role, Role::Leader(_)) && its_epoch <= self.epoch && self.member(id).is_none()
     }
 
     pub(super) fn on_spare(&mut self, from: MemberId) {

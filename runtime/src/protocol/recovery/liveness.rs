@@ -86,9 +86,10 @@ impl Keeper {
     }
 
     /// Whether this keeper may give another a lease. During an election a follower gives none but to its candidate, which
-    /// waits only for the promises in its report.
+    /// waits only for the promises in its report, and only for those to keepers that it knows of.
     fn may_promise(&self, to: MemberId) -> bool {
-        self.leads() || self.membership.latest().0 == self.epoch || to == self.epoch.leader
+        let has_reported = !self.leads() && self.membership.latest().0 != self.epoch;
+        to == self.epoch.leader || (!has_reported && self.member(to).is_some())
     }
 
     /// Notes that a keeper may take a lease from what it has just sent.

@@ -120,6 +120,11 @@ impl Membership {
         self.members.contains_key(&id) && !self.absent.contains_key(&id)
     }
 
+    /// Whether every keeper has heard of this one, as it is in a roster that all have entered.
+    pub(super) fn is_known_to_all(&self, id: MemberId) -> bool {
+        self.rosters[&self.settled()].members.binary_search(&id).is_ok()
+    }
+
     pub(super) fn note_absence(&mut self, id: MemberId, absence: Absence) {
         let known = self.absent.entry(id).or_insert(absence);
         *known = absence.max(*known);

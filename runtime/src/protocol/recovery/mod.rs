@@ -25,7 +25,8 @@
 //! them dead and be a quorum by itself. So a closed connection proves a death only during a *lease*: for a while after a round trip has
 //! shown that this keeper had not been given up. The other side of a lease is a *promise*: an epoch that leaves a keeper out
 //! waits until every voter's promise to that keeper has expired. A leader may itself have been given up, so the lease that it
-//! gives a follower for the whole job ends no later than its own leases with a quorum.
+//! gives a follower for the whole job ends no later than its own leases with a quorum. A new keeper gets that lease only
+//! once all know of it, since no candidate waits for a keeper that it has never heard of.
 
 mod compute;
 mod election;
@@ -127,6 +128,9 @@ impl Admission {
 impl Keeper {
     /// A keeper whose clock is at 0. Its first event should be a tick.
     pub(crate) fn new(Admission { id, epoch, membership }: Admission, settings: Settings) -> Self {
+        // Whoever has admitted a later keeper may have been given up.
+        let is_founder = membership.members.contains_key(&id);
+        let job_lease = if is_founder { LEASE_TICKS * settings.tick } else { Duration::ZERO };
         Self {
             me: id,
             settings,
@@ -134,7 +138,7 @@ impl Keeper {
             epoch,
             role: Role::Follower { watched: epoch.leader, silence: 0, echo: None },
             suspected: BTreeSet::new(),
-            job_lease: LEASE_TICKS * settings.tick,
+            job_lease,
             leases: BTreeMap::new(),
             promises: BTreeMap::new(),
             compute: Compute::None,
@@ -220,6 +224,9 @@ impl Keeper {
         match message {
             // An answer would give the sender a lease, although this keeper may go on or end the job without it.
             Message::Ping { .. } if self.suspected.contains(&from) => {}
+            Message::Ping { epoch, .. } if self.has_left_out(from, epoch) => {
+                self.send(from, Message::Expelled)
+            }
             Message::Ping { epoch, sent, echo, has_trouble } => {
                 echo.into_iter().for_each(|echo| self.renew_lease(from, echo));
                 let job_lease = self.on_ping(from, epoch, has_trouble).unwrap_or_default();

@@ -306,6 +306,27 @@ fn spare_keepers_take_over_from_dead_ones() {
     assert_eq!((verdict, job.starts.last()), (Ok(0), Some(&(Occasion::Loss, 2))));
 }
 
+/// A new keeper may get its `Start` while an old one does not, or be started by a leader that has been given up. The simulation's own
+/// checks fail if it then runs the job that the others have finished.
+#[test]
+fn a_leader_that_is_lost_while_the_job_grows_leaves_no_second_job() {
+    for (delay, seed) in (0..60).flat_map(|delay| (0..16).map(move |seed| (delay, seed))) {
+        let (has_folder, may_lose_both_copies) = (true, true);
+        let job =
+            Counter { sizes: vec![3, 5], has_folder, may_lose_both_copies, ..Counter::default() };
+        let mut steps = 0..=delay;
+        let (verdict, job) = run(job, 2, seed, |keepers| {
+            let is_growing = keepers.compute.committed >= Some(3 + seed as u32 / 8);
+            match is_growing && steps.next() == Some(delay) {
+                true if seed < 8 => keepers.kill(MemberId(0)),
+                true => partition(&[0], true, 2 * SILENT_TICKS)(keepers),
+                false => {}
+            }
+        });
+        assert!(verdict.is_err() || job.step == LAST_STEP, "{delay}, {seed}");
+    }
+}
+
 /// The job checks each restart. It may have to end, but only for one of the causes that the manual gives.
 #[test]
 fn no_mix_of_faults_hangs_the_job_or_undoes_a_commit() {
