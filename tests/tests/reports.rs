@@ -143,7 +143,7 @@ reports! {
     a_map_that_names_no_pe: "misuse wild_map" => ["chare Culprit", "puts it on PE 99"];
     an_array_beyond_memory: "misuse huge" => ["chare Culprit", "do not fit one PE's memory"];
     a_forall_without_stride: "misuse zero_stride" => ["Culprit[0, 1], entry script", "stride of a `forall` is 0"];
-    an_err_in_a_serial: "misuse sdag_error" => ["Culprit[0, 1], entry script", "invalid digit"];
+    an_err_in_a_serial: "misuse sdag_error" => ["Culprit[0, 1], entry script", "in serial (misuse.ci:17): invalid digit"];
     a_section_handle_used_twice: "misuse handle_twice" => ["Culprit[0, 1], entry meet", "contributed twice"];
     a_borrow_kept_across_an_await: "misuse borrow_across_await" => ["entry actLater", "across an await"];
     an_async_entry_that_reenters_its_chare: "misuse nested_with" => ["entry actLater", "cannot be re-entered"];

@@ -92,7 +92,7 @@ fn block(
             }
             Step::Serial(code, name) => {
                 let code = fragments.emit(code);
-                quote!({ let __slice = __steps.serial(#name); #code } #check)
+                quote!({ let __block = __steps.serial(#name); #code __block.end(); } #check)
             }
             Step::Unless(condition, label) => {
                 let (condition, label) = (fragments.emit(condition), literal(label));

@@ -48,6 +48,8 @@ part! {
         pub(crate) exit_requested: Subscription,
         /// How many chares `Cx::local` has lent.
         pub(crate) borrowed: Cell<usize>,
+        /// The label or line of the `serial` block in which the running method has failed.
+        pub(crate) failed_block: Cell<Option<&'static str>>,
     }
 }
 
@@ -137,10 +139,16 @@ impl Runner {
                 self.exit_if_asked();
                 return Some(value);
             }
-            Ok(Err(Failure(cause))) => self.scheduler.fail_at(chare.site(), cause),
-            Err(panic) => self.scheduler.fail_at(chare.site(), panic_cause(&*panic)),
+            Ok(Err(Failure(cause))) => self.fail(chare, &cause),
+            Err(panic) => self.fail(chare, &panic_cause(&*panic)),
         }
         None
+    }
+
+    #[cold]
+    fn fail(&self, chare: &ChareRecord, cause: &str) {
+        let block = self.failed_block.take().map(|name| format!("in serial {name}: "));
+        self.scheduler.fail_at(chare.site(), block.unwrap_or_default() + cause);
     }
 
     /// Deals with `method` when its chare, which is of this `kind`, is in use.

@@ -58,15 +58,46 @@ impl<'a, S> Steps<'a, S> {
         self.driver.set_refnum(scopes.own.refnum());
     }
 
-    /// Records the `serial` block that has this label or line, until the result is dropped.
+    /// Begins the `serial` block that has this label or line.
     #[inline(always)]
-    pub fn serial(&self, name: &'static str) -> Option<SerialSlice<'a>> {
-        self.driver.scheduler.recorder().map(|it| SerialSlice::begin(it, self.chare, name))
+    pub fn serial(&self, name: &'static str) -> SerialBlock<'a> {
+        let recorder = self.driver.scheduler.recorder();
+        SerialBlock {
+            _slice: recorder.map(|it| SerialSlice::begin(it, self.chare, name)),
+            blame: Blame { driver: self.driver, name },
+        }
+    }
+}
+
+/// A `serial` block that is running. If this is dropped without [`end`](Self::end), the block has failed or panicked.
+pub struct SerialBlock<'a> {
+    _slice: Option<SerialSlice<'a>>,
+    blame: Blame<'a>,
+}
+
+impl SerialBlock<'_> {
+    /// Notes that the block has run to its end.
+    #[inline(always)]
+    pub fn end(self) {
+        std::mem::forget(self.blame);
+    }
+}
+
+/// Dropping this has the job's report name a `serial` block.
+struct Blame<'a> {
+    driver: &'a SdagDriver,
+    name: &'static str,
+}
+
+impl Drop for Blame<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.driver.runner.failed_block.set(Some(self.name));
     }
 }
 
 /// A `serial` block that is being recorded. Dropping this ends its slice, so a block that panics has one too.
-pub struct SerialSlice<'a> {
+struct SerialSlice<'a> {
     recorder: &'a Recorder,
     site: Site,
     name: &'static str,
