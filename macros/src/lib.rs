@@ -130,6 +130,7 @@ pub fn chare(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | `pes = 4` | that many PEs |
 /// | `processes = 2` | that many processes |
 /// | `sim = 0..100` | a simulation; the test runs once for each seed, and a failure prints that |
+/// | `balancer = "rotate"` | that balancer, as with `+balancer` |
 ///
 /// With `timeout = 60`, a run that takes more than so many seconds fails.
 ///

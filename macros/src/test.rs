@@ -7,18 +7,19 @@ use syn::parse::Parser;
 use syn::{Error, Expr, ItemFn, Result, parse_quote};
 
 pub fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> {
-    let ([mut pes, mut processes, mut seeds, mut timeout], mut uses) =
-        ([const { None::<Expr> }; 4], Uses::default());
+    let ([mut pes, mut processes, mut seeds, mut balancer, mut timeout], mut uses) =
+        ([const { None::<Expr> }; 5], Uses::default());
     let parser = syn::meta::parser(|argument| {
         let slot = match argument.path.require_ident()?.to_string().as_str() {
             "pes" => &mut pes,
             "processes" => &mut processes,
             "sim" => &mut seeds,
+            "balancer" => &mut balancer,
             "timeout" => &mut timeout,
             "uses" => return uses.parse_list(argument.input),
             _ => {
                 return Err(argument
-                    .error("expected `pes = N`, `processes = N`, `sim = SEEDS`, `timeout = SECONDS` or `uses(...)`"));
+                    .error("expected `pes = N`, `processes = N`, `sim = SEEDS`, `balancer = \"NAME\"`, `timeout = SECONDS` or `uses(...)`"));
             }
         };
         match slot.replace(argument.value()?.parse()?) {
@@ -47,8 +48,8 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> 
         quote!(::charmeuse::Outcome::into_result(#outcome))
     };
     let seeds = seeds.map(|seeds| parse_quote!(::std::vec::Vec::from_iter(#seeds)));
-    let [pes, processes, seeds, timeout] =
-        [pes, processes, seeds, timeout].map(|given| match given {
+    let [pes, processes, seeds, balancer, timeout] = [pes, processes, seeds, balancer, timeout]
+        .map(|given| match given {
             Some(value) => quote!(::core::option::Option::Some(#value)),
             None => quote!(::core::option::Option::None),
         });
@@ -57,7 +58,7 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> 
         #(#attributes)*
         fn #name() {
             #function
-            ::charmeuse::__private::TestArguments { pes: #pes, processes: #processes, sim: #seeds, timeout: #timeout }
+            ::charmeuse::__private::TestArguments { pes: #pes, processes: #processes, sim: #seeds, balancer: #balancer, timeout: #timeout }
                 .run(|| #outcome);
         }
     })

@@ -98,7 +98,7 @@ impl Job {
     /// test's layout.
     pub fn new() -> Self {
         let layout = TestLayout::for_new_job();
-        let TestLayout { size, seed } = layout.unwrap_or_default();
+        let TestLayout { size, seed, balancing } = layout.unwrap_or_default();
         Self {
             size,
             args: Args::default(),
@@ -106,7 +106,7 @@ impl Job {
             providers: Providers::default(),
             provider: None,
             endpoints: None,
-            balancing: Default::default(),
+            balancing,
             checkpoints: CheckpointSettings::default(),
             stop_signal: None,
             is_resilient: false,

@@ -3,7 +3,7 @@
 //! The layout is in a thread-local, so that it reaches a job deep inside the library under test.
 
 use std::cell::Cell;
-use std::panic::{catch_unwind, resume_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
@@ -12,12 +12,14 @@ use scopeguard::defer;
 
 use super::size::JobSize;
 use crate::chare::object::outcome::{Failure, Result};
+use crate::services::balance::BalancerSettings;
 
 /// The settings that a test gives its jobs.
 #[derive(Clone, Copy, Default)]
 pub(super) struct TestLayout {
     pub(super) size: JobSize,
     pub(super) seed: Option<u64>,
+    pub(super) balancing: BalancerSettings,
 }
 
 thread_local! {
@@ -55,6 +57,7 @@ pub struct TestArguments {
     pub pes: Option<usize>,
     pub processes: Option<usize>,
     pub sim: Option<Vec<u64>>,
+    pub balancer: Option<&'static str>,
     pub timeout: Option<u64>,
 }
 
@@ -62,15 +65,19 @@ impl TestArguments {
     /// Runs a test's `body`: once, or in a simulation with each of the seeds.
     pub fn run(self, body: fn() -> Result<()>) {
         let size = JobSize { pes: self.pes, processes: self.processes, per_process: None };
+        let mut balancing = BalancerSettings::default();
+        if let Some(Err(error)) = self.balancer.map(|name| balancing.choose(name)) {
+            panic!("{error}");
+        }
         let run = |seed| {
             with_timeout(self.timeout.map(Duration::from_secs), move || {
-                TestLayout { size, seed }.apply(body)
+                TestLayout { size, seed, balancing }.apply(body)
             })
         };
         let Some(seeds) = self.sim else { return run(None) };
         assert!(!seeds.is_empty(), "`sim` has no seeds");
         for seed in seeds {
-            if let Err(panic) = catch_unwind(|| run(Some(seed))) {
+            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| run(Some(seed)))) {
                 eprintln!(
                     "charmeuse: the test has failed with seed {seed}; `sim = [{seed}]` repeats just that run"
                 );

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use charmeuse::prelude::*;
-use charmeuse::{Job, JobError, UsageError, balance, rpc};
+use charmeuse::{Job, JobError, UsageError, rpc};
 use serde::{Deserialize, Serialize};
 
 use crate::{assert_has, report};
@@ -177,10 +177,10 @@ fn settings_that_describe_no_job_are_refused() {
     assert_eq!(Job::new().flags(["+q"]).unwrap_err().to_string(), "unknown flag `+q`");
 }
 
-#[charmeuse::test(pes = 2, processes = 2, timeout = 180)]
+#[charmeuse::test(pes = 2, processes = 2, balancer = "rotate", timeout = 180)]
 fn workers_are_balanced_and_traced() -> Result<(), Box<dyn std::error::Error>> {
     let trace = tempfile::NamedTempFile::new()?;
-    let job = Job::new().balancer(&balance::Rotate).flags(["++quiet"])?.trace(trace.path());
+    let job = Job::new().flags(["++quiet"])?.trace(trace.path());
     let pes = job.call::<Account, _>(async |cx| {
         let accounts = AccountProxy::create(2);
         accounts.sync();
