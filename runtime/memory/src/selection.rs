@@ -30,8 +30,10 @@ pub enum RegionError {
         /// The length of that axis.
         len: usize,
     },
-    /// Part of the selection is lent to a buffer that has not been dropped.
-    #[error("{wanted:?} overlaps {lent:?}, which is lent to a buffer that is still alive")]
+    /// Part of the selection is lent to or shared with a buffer that has not been dropped.
+    #[error(
+        "{wanted:?} overlaps {lent:?}, which `lend` or `share` has given to a buffer that is still alive; wait for its message, or for `when_sent`, and drop it"
+    )]
     Lent {
         /// The selection.
         wanted: Vec<Range<usize>>,

@@ -96,7 +96,8 @@ fn a_forgotten_loan_stays_out() {
     std::mem::forget(region.lend((.., 1)).unwrap());
     assert_eq!(
         region.get((0, ..)).unwrap_err().to_string(),
-        "[0..1, 0..2] overlaps [0..2, 1..2], which is lent to a buffer that is still alive"
+        "[0..1, 0..2] overlaps [0..2, 1..2], which `lend` or `share` has given to a buffer that is still alive; \
+         wait for its message, or for `when_sent`, and drop it"
     );
     assert!(region.reshape([4]).is_err());
 }
