@@ -33,7 +33,9 @@ fn is_in(page: &Page, folder: &str) -> bool {
 /// Follows each page in a project of its own.
 fn follow_each(pages: impl Iterator<Item = Page>) {
     let only = std::env::var("CHARMEUSE_TEST_PAGE").unwrap_or_default();
-    for page in pages.filter(|page| page.path.to_str().unwrap().contains(&only)) {
+    let is_chosen = |page: &Page| page.path.to_str().unwrap().contains(&only);
+    assert!(chapters().iter().any(is_chosen), "no page's name has `{only}`");
+    for page in pages.filter(is_chosen) {
         let mut reader = Reader::new(&page.project_name());
         if page.blocks.iter().all(|block| block.language != "ci") {
             reader.remove_build_script();

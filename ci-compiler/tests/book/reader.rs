@@ -1,6 +1,6 @@
 //! [`Reader`]: does what a page's code blocks say, in a project from `charmeuse-ci new`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -16,8 +16,8 @@ pub struct Reader {
     folder: PathBuf,
     /// The file that each language's last block was saved in.
     current: HashMap<String, PathBuf>,
-    /// Whether some code has been saved or changed since the last command.
-    has_untried_code: bool,
+    /// The files that have been saved or changed, and that no command has used since.
+    untried: BTreeSet<PathBuf>,
     _parent: Project,
 }
 
@@ -26,7 +26,7 @@ impl Reader {
         let parent = Project::new();
         charmeuse_ci(&parent.0, &["new", name]).exits(0);
         let folder = parent.0.path().join(name);
-        Self { folder, current: HashMap::new(), has_untried_code: false, _parent: parent }
+        Self { folder, current: HashMap::new(), untried: BTreeSet::new(), _parent: parent }
     }
 
     /// Saves the time of a build script, for a page that has no `.ci` file.
@@ -40,25 +40,27 @@ impl Reader {
         for block in &page.blocks {
             match (&*block.language, &block.note) {
                 (_, Some(Note::From(source))) => check_quotation(&block.text, source),
-                ("sh", Some(Note::TestedBy(script))) => assert!(root().join(script).is_file()),
+                ("sh", Some(Note::TestedBy(script))) => check_commands(&block.text, script),
                 ("console", _) => self.run(block),
                 ("diff", None) => self.patch(&block.text),
                 ("rust" | "ci" | "sh", None) => self.save(block),
                 _ => panic!("nothing would test this block:\n{}", block.text),
             }
         }
-        assert!(!self.has_untried_code, "no command runs the page's last code");
+        assert!(self.untried.is_empty(), "no command uses {:?}", self.untried);
     }
 
     /// Begins the file that the block names, or else adds to the last one in its language.
     fn save(&mut self, block: &Block) {
         if let Some(file) = block.file() {
+            assert!(!self.untried.contains(file), "{file:?} is replaced before it is used");
             fs::write(self.folder.join(file), "").unwrap();
-            self.current.insert(block.language.clone(), self.folder.join(file));
+            self.current.insert(block.language.clone(), file.into());
         }
         let file = self.current.get(&block.language).expect("the first block names its file");
-        fs::write(file, fs::read_to_string(file).unwrap() + &block.text).unwrap();
-        self.has_untried_code = true;
+        let path = self.folder.join(file);
+        fs::write(&path, fs::read_to_string(&path).unwrap() + &block.text).unwrap();
+        self.untried.insert(file.clone());
     }
 
     /// Applies hunks that each begin with `@@ FILE`.
@@ -69,12 +71,12 @@ impl Reader {
                 let kept = lines.lines().filter(|line| !line.starts_with(sign));
                 String::from_iter(kept.flat_map(|line| [line.get(1..).unwrap_or(""), "\n"]))
             };
+            self.untried.insert(file.into());
             let (file, old, new) = (self.folder.join(file), without('+'), without('-'));
             let text = fs::read_to_string(&file).unwrap();
             assert_eq!(text.matches(&old).count(), 1, "this must be in {file:?} once:\n{old}");
             fs::write(file, text.replace(&old, &new)).unwrap();
         }
-        self.has_untried_code = true;
     }
 
     /// Runs the lines that begin with `$` as one script, which must print the other lines.
@@ -82,15 +84,23 @@ impl Reader {
         let (commands, shown): (Vec<_>, Vec<_>) =
             block.text.lines().partition(|line| line.starts_with("$ "));
         let script = String::from_iter(commands.iter().flat_map(|line| [&line[2..], "\n"]));
-        let output = bash(&self.folder, &format!("{PRELUDE}\n{script}")).stdout;
+        // Where much of the output is not compared, a command's failure could hide in it.
+        let options = if matches!(block.note, Some(Note::Varies(_))) { "set -e" } else { "" };
+        let status = bash(&self.folder, &format!("{PRELUDE}\n{options}\n{script}")).status;
+        let output = fs::read_to_string(self.folder.join("output.log")).unwrap();
         let is_as_shown = match &block.note {
             Some(Note::Varies(phrases)) => {
-                phrases.iter().all(|it| shown.join("\n").contains(it) && output.contains(it))
+                let is_in_both = |it| shown.join("\n").contains(it) && output.contains(it);
+                status == Some(0) && phrases.iter().all(is_in_both)
             }
             _ => fits(&Vec::from_iter(output.lines()), &shown),
         };
         assert!(is_as_shown, "the page shows\n{}\nbut the output is\n{output}", block.text);
-        self.has_untried_code = false;
+        let is_used = |file: &PathBuf| {
+            let is_source = file.extension().is_some_and(|it| it == "rs" || it == "ci");
+            (is_source && script.contains("cargo ")) || script.contains(file.to_str().unwrap())
+        };
+        self.untried.retain(|file| !is_used(file));
     }
 }
 
@@ -115,6 +125,16 @@ fn check_quotation(quoted: &str, source: &Path) {
     let text = fs::read_to_string(root().join(source)).unwrap();
     let shown = Vec::from_iter(["..."].into_iter().chain(quoted.lines()).chain(["..."]));
     assert!(fits(&Vec::from_iter(text.lines()), &shown), "{source:?} does not have\n{quoted}");
+}
+
+/// Checks that each command is in `script`, or in `.ci/run`.
+fn check_commands(commands: &str, script: &Path) {
+    let read = |path| fs::read_to_string(root().join(path)).unwrap();
+    let text = read(script) + &read(Path::new(".ci/run"));
+    for line in commands.lines() {
+        let command = line.split('#').next().unwrap().trim();
+        assert!(text.contains(command), "{script:?} does not have `{command}`");
+    }
 }
 
 #[test]
