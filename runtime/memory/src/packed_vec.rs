@@ -138,7 +138,11 @@ impl<T> PackedVec<T> {
 impl<T> Drop for PackedVec<T> {
     #[inline(always)]
     fn drop(&mut self) {
-        /// Takes the value in parts, for the sake of the registers.
+        /// Takes the value in parts, so that the caller can keep it in registers.
+        ///
+        /// # Safety
+        ///
+        /// The arguments must be the fields of a `PackedVec<T>` that is not used again.
         #[inline(never)]
         unsafe fn drop_parts<T>(moved: usize, a: Word, b: Word, c: Word, d: Word) {
             drop(PackedVec::<T> { moved, room: [a, b, c, d], elements: PhantomData }.into_vec());

@@ -1,4 +1,4 @@
-//! [`Parcel`]: the elements of an array in a message, which need no allocation if they are few.
+//! [`Parcel`]: the elements of an array in a message, in memory that its thread reuses.
 
 use std::fmt;
 use std::marker::PhantomData;

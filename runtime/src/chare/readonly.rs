@@ -225,9 +225,9 @@ impl<T: Param + Sync> ReadonlyVariable<T> {
 /// A value that a main chare's constructor sets once, and that any PE can then read.
 ///
 /// A `readonly` in a `.ci` file, or `readonly(NAME: Type)` in [`#[chare]`](macro@crate::chare),
-/// declares a `static` for it. That is a `Readonly`, which is read by copying, for a number or a
-/// `bool`, and in a `.ci` file also for a proxy or a callback. For any other type it is a
-/// [`SharedReadonly`]. The `static` is only a name: each job has its own value.
+/// declares a `static` for it. That is a `Readonly`, which is read by copying, for a number, a
+/// `bool`, a proxy or a callback. For any other type it is a [`SharedReadonly`]. The `static` is
+/// only a name: each job has its own value.
 ///
 /// # Example
 ///
@@ -278,7 +278,7 @@ impl<T: Param + Sync + Copy> Readonly<T> {
 }
 
 /// A [readonly](Readonly) that is not read by copying. Each process stores it once, and lends it as
-/// a [`Shared`].
+/// a [`Shared`]. `NAMES` in the example of [`Readonly`] is one.
 #[derive(Debug)]
 pub struct SharedReadonly<T>(ReadonlyVariable<T>);
 

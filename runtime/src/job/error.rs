@@ -26,7 +26,7 @@ Runtime flags, anywhere on the command line before `--`:
   +LBPeriod S     also do so every S seconds, for the elements that do not use at_sync
   +restart FOLDER go on from the checkpoint in FOLDER
   +checkpoint DIR go on from DIR if it has a checkpoint; on SIGTERM, save the job there and exit with 75
-  +every TIME     also save it there every so often, as in 30m
+  +every TIME     also save it there every so often, as in 30m; with no folder, how often +resilient takes a cut
   +signal NAME    also save it and exit on this signal, as in USR2
   +resilient      keep copies of the job in memory, and go on from those when a process is lost
   +contact FILE   write FILE, through which the owner of a resilient job can reach it
