@@ -344,7 +344,8 @@ fn no_mix_of_faults_hangs_the_job_or_undoes_a_commit() {
             ..Counter::default()
         };
         let (mut faults, mut deaths, mut was_split) = (1 + seed % 4, 0, false);
-        let (verdict, job) = run(job, 2 + seed as u32 % 5, seed, |keepers| {
+        let (founders, mut has_grown) = (2 + seed % 5, false);
+        let (verdict, job) = run(job, founders as u32, seed, |keepers| {
             let (living, odds) = (keepers.living(), if keepers.is_running() { 150 } else { 40 });
             if faults == 0 || living.len() < 2 || keepers.rng.below(odds) > 0 {
                 return;
@@ -354,6 +355,7 @@ fn no_mix_of_faults_hangs_the_job_or_undoes_a_commit() {
             match keepers.rng.below(3) {
                 0 => {
                     deaths += 1;
+                    has_grown |= living.iter().any(|id| id.0 >= founders);
                     keepers.kill(victim);
                 }
                 1 => keepers.end_compute(victim, Outcome::Lost("has died".into())),
@@ -373,8 +375,9 @@ fn no_mix_of_faults_hangs_the_job_or_undoes_a_commit() {
             keepers.compute.may_lose_both_copies = deaths >= copies || was_split;
         });
         let causes = ["both copies", "before this process could join", "every process is lost"];
-        let causes =
-            Vec::from_iter(causes.into_iter().chain(was_split.then_some("behind a break")));
+        // A keeper that has only just joined cannot tell whether the others have died, or finished without it.
+        let doubt = (was_split || has_grown).then_some("behind a break");
+        let causes = Vec::from_iter(causes.into_iter().chain(doubt));
         assert!(verdict.is_ok() || job.may_lose_both_copies, "{seed}: {verdict:?}");
         match verdict {
             Ok(status) => finished += u64::from(status == 0 && job.step == LAST_STEP),
