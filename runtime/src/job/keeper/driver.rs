@@ -36,7 +36,7 @@ use crate::services::checkpoint::warn;
 const LAST_WAIT: Duration = Duration::from_secs(2);
 
 /// The time since the host was booted. Unlike an [`Instant`] it counts while the host is suspended, so a lease runs out then too.
-fn uptime() -> Duration {
+pub(super) fn uptime() -> Duration {
     clock_gettime(ClockId::Boottime).try_into().expect("that is not negative")
 }
 
@@ -47,6 +47,8 @@ pub(super) struct NewKeeper {
     pub(super) listener: Listener,
     /// The keepers that it has started.
     pub(super) children: Vec<ChildProcess>,
+    /// An [`uptime`] at which no keeper was waiting for this one yet. Its clock, and so its first lease, run from then.
+    pub(super) began: Duration,
 }
 
 /// A keeper, with the processes, sockets and files that it has.
@@ -82,7 +84,7 @@ pub(super) struct Driver {
 impl Driver {
     /// Is a keeper until it departs. It takes signals if it has `caught` some. If `launcher` becomes readable, or on an error, it fails and is a loss to the others.
     pub(super) fn keep(
-        NewKeeper { config, admission, listener, children }: NewKeeper,
+        NewKeeper { config, admission, listener, children, began }: NewKeeper,
         caught: Option<Signals>,
         launcher: Option<OwnedFd>,
         main: WorkerMain,
@@ -112,7 +114,7 @@ impl Driver {
             is_contact: admission.id == MemberId(0),
             keeper: Keeper::new(admission, config.settings),
             config,
-            began: uptime(),
+            began,
             address,
             mesh,
             inputs,

@@ -19,7 +19,7 @@ use charmeuse_net::{Error, ProcessId, Result};
 use signal_hook::iterator::Signals;
 
 use super::contact::{self, Contact};
-use super::driver::{Driver, NewKeeper};
+use super::driver::{Driver, NewKeeper, uptime};
 use super::signals;
 use super::wire::{Greeting, Invitation, KeeperConfig, Welcome};
 use crate::chare::program::registry::AnyProgram;
@@ -123,14 +123,14 @@ fn begin_here(job: &Job, program: AnyProgram) -> JobResult<NewKeeper> {
     let listeners = (0..topology.processes).map(|_| Listener::new(config.exposure));
     let mut listeners = listeners.collect::<Result<Vec<_>>>()?;
     let membership = Membership::of_founders(listeners.iter().map(member_for));
-    let (own, mut children) = (listeners.remove(0), Vec::new());
+    let (own, mut children, began) = (listeners.remove(0), Vec::new(), uptime());
     publish(&config, &own)?;
     for (id, listener) in (1..).map(MemberId).zip(listeners) {
         let (admission, address) =
             (Admission::of_founder(id, membership.clone()), listener.address.clone());
         let child = ChildProcess::keeper(main)?;
         let invitation =
-            Invitation::Found { admission, address, sockets: listener.sockets().len() };
+            Invitation::Found { admission, address, sockets: listener.sockets().len(), began };
         // A keeper that has died by now is a loss like any other.
         _ = child.socket.send(&(&config, invitation)).and_then(|()| {
             listener.sockets().try_for_each(|socket| child.socket.send_with(&(), Some(socket)))
@@ -142,6 +142,7 @@ fn begin_here(job: &Job, program: AnyProgram) -> JobResult<NewKeeper> {
         admission: Admission::of_founder(MemberId(0), membership),
         listener: own,
         children,
+        began,
     })
 }
 
@@ -152,7 +153,7 @@ fn begin_launched(job: &Job, program: AnyProgram, peers: &mut ProcessTree) -> Jo
         if handshake.locality().loopback_suffices { Exposure::Local } else { Exposure::Network };
     let mut config = configure(job, program, handshake.topology().per_process, exposure)?;
     config.settings.has_launcher = true;
-    let listener = Listener::new(config.exposure)?;
+    let (listener, began) = (Listener::new(config.exposure)?, uptime());
     let (secret, settings, membership) = peers.decide(&member_for(&listener), |all| {
         publish(&config, &listener)?;
         let count = all.len();
@@ -160,7 +161,7 @@ fn begin_launched(job: &Job, program: AnyProgram, peers: &mut ProcessTree) -> Jo
     })?;
     (config.secret, config.settings) = (secret, settings);
     let admission = Admission::of_founder(MemberId(peers.me().0.into()), membership);
-    Ok(NewKeeper { config, admission, listener, children: Vec::new() })
+    Ok(NewKeeper { config, admission, listener, children: Vec::new(), began })
 }
 
 /// Joins the job of a contact file, and keeps it until it ends.
@@ -185,12 +186,12 @@ fn apply(
     fingerprint: u64,
     is_recruit: bool,
 ) -> Result<NewKeeper> {
-    let listener = Listener::new(exposure)?;
+    let (listener, began) = (Listener::new(exposure)?, uptime());
     let member = Member { is_recruit, ..member_for(&listener) };
     let asked = leader.send(&Greeting::Join { member, fingerprint });
     let welcome = asked.and_then(|()| leader.receive::<Welcome>()?.map_err(io::Error::other));
     let (config, admission) = welcome.map_err(|cause| Error::system("join the job", cause))?;
-    Ok(NewKeeper { config, admission, listener, children: Vec::new() })
+    Ok(NewKeeper { config, admission, listener, children: Vec::new(), began })
 }
 
 /// What a keeper that another has started runs, in place of the program's `main`.
@@ -205,11 +206,11 @@ fn accept_invitation(args: SpawnArgs) -> Result<NewKeeper> {
     let parent = parent_socket(args)?;
     let (config, invitation): (KeeperConfig, _) = parent.receive().map_err(Error::other)?;
     match invitation {
-        Invitation::Found { admission, address, sockets } => {
+        Invitation::Found { admission, address, sockets, began } => {
             let sockets = (0..sockets).map(|_| parent.receive_with::<()>().ok()?.1);
             let sockets = sockets.collect::<Option<_>>().ok_or(Error::new("no socket has come"))?;
             let listener = Listener::adopt(address, sockets);
-            Ok(NewKeeper { config, admission, listener, children: Vec::new() })
+            Ok(NewKeeper { config, admission, listener, children: Vec::new(), began })
         }
         Invitation::Join(leader) => {
             let leader = config.gate().dial(&leader).map_err(Error::other)?;

@@ -65,7 +65,8 @@ pub(super) type Welcome = Result<(KeeperConfig, Admission), String>;
 #[derive(Serialize, Deserialize)]
 pub(super) enum Invitation {
     /// It is one of the job's first keepers. So many listening sockets follow, which the others have the address of.
-    Found { admission: Admission, address: Address, sockets: usize },
+    /// Its clock runs from the uptime `began`.
+    Found { admission: Admission, address: Address, sockets: usize, began: Duration },
     /// It is to join through the leader at this address.
     Join(Address),
 }

@@ -30,8 +30,8 @@ pub(super) enum Message {
         sent: Duration,
         /// The ping's `sent`, if the answer gives a lease.
         echo: Option<Duration>,
-        /// For how long after its ping the job cannot go on without the pinger. Only its leader can give more than zero.
-        job_lease: Duration,
+        /// For how long after its ping the job cannot go on without the pinger. It is zero unless the answerer is the pinger's leader.
+        lease_length: Duration,
         /// The deaths that a candidate knows of. A long election outlasts the lease by which the pinger could prove them itself.
         dead: Vec<MemberId>,
     },

@@ -51,16 +51,21 @@ impl Keeper {
         }
     }
 
-    pub(super) fn answer_ping(&mut self, from: MemberId, ping_sent: Duration, job_lease: Duration) {
+    pub(super) fn answer_ping(
+        &mut self,
+        from: MemberId,
+        ping_sent: Duration,
+        lease_length: Duration,
+    ) {
         let echo = self.may_promise(from).then_some(ping_sent);
         if echo.is_some() {
             self.promise(from);
         }
         let dead = match self.role {
-            Role::Candidate(_) => self.membership.dead().collect(),
-            Role::Follower { .. } | Role::Leader(_) => Vec::new(),
+            Role::Candidate(_) if self.member(from).is_some() => self.membership.dead().collect(),
+            Role::Candidate(_) | Role::Follower { .. } | Role::Leader(_) => Vec::new(),
         };
-        self.send(from, Message::Pong { sent: self.now, echo, job_lease, dead });
+        self.send(from, Message::Pong { sent: self.now, echo, lease_length, dead });
     }
 
     pub(super) fn on_pong(
@@ -68,7 +73,7 @@ impl Keeper {
         from: MemberId,
         sent: Duration,
         echoed: Option<Duration>,
-        job_lease: Duration,
+        lease_length: Duration,
     ) {
         echoed.into_iter().for_each(|echoed| self.renew_lease(from, echoed));
         let may_promise = self.may_promise(from);
@@ -76,8 +81,8 @@ impl Keeper {
             && *watched == from
         {
             (*silence, *echo) = (0, may_promise.then_some(sent));
-            if let Some(echoed) = echoed.filter(|_| !job_lease.is_zero()) {
-                self.job_lease = self.job_lease.max(echoed + job_lease);
+            if let Some(echoed) = echoed.filter(|_| !lease_length.is_zero()) {
+                self.job_lease = self.job_lease.max(echoed + lease_length);
             }
             if may_promise {
                 self.promise(from);
@@ -88,8 +93,8 @@ impl Keeper {
     /// Whether this keeper may give another a lease. During an election a follower gives none but to its candidate, which
     /// waits only for the promises in its report, and only for those to keepers that it knows of.
     fn may_promise(&self, to: MemberId) -> bool {
-        let has_reported = !self.leads() && self.membership.latest().0 != self.epoch;
-        to == self.epoch.leader || (!has_reported && self.member(to).is_some())
+        let is_voting = !self.leads() && self.membership.latest().0 != self.epoch;
+        to == self.epoch.leader || (!is_voting && self.member(to).is_some())
     }
 
     /// Notes that a keeper may take a lease from what it has just sent.

@@ -126,9 +126,9 @@ impl Admission {
 }
 
 impl Keeper {
-    /// A keeper whose clock is at 0. Its first event should be a tick.
+    /// A keeper whose clock was at 0 before any other could wait for it. Its first event should be a tick.
     pub(crate) fn new(Admission { id, epoch, membership }: Admission, settings: Settings) -> Self {
-        // Whoever has admitted a later keeper may have been given up.
+        // A later keeper begins with no lease, since the leader that has admitted it may have been given up.
         let is_founder = membership.members.contains_key(&id);
         let job_lease = if is_founder { LEASE_TICKS * settings.tick } else { Duration::ZERO };
         Self {
@@ -229,12 +229,12 @@ impl Keeper {
             }
             Message::Ping { epoch, sent, echo, has_trouble } => {
                 echo.into_iter().for_each(|echo| self.renew_lease(from, echo));
-                let job_lease = self.on_ping(from, epoch, has_trouble).unwrap_or_default();
-                self.answer_ping(from, sent, job_lease);
+                let lease_length = self.on_ping(from, epoch, has_trouble).unwrap_or_default();
+                self.answer_ping(from, sent, lease_length);
             }
-            Message::Pong { sent, echo, job_lease, dead } => {
+            Message::Pong { sent, echo, lease_length, dead } => {
                 dead.into_iter().for_each(|id| self.membership.note_absence(id, Absence::Dead));
-                self.on_pong(from, sent, echo, job_lease);
+                self.on_pong(from, sent, echo, lease_length);
             }
             Message::Call { .. } if self.is_leaving => self.depart(Departure::Dismissed),
             Message::Call { epoch, sent, verdict, is_ending } if epoch > self.epoch => {
@@ -263,6 +263,10 @@ impl Keeper {
             Message::Commit { cut, absent } if cut.epoch == self.epoch => {
                 absent.into_iter().for_each(|(id, it)| self.membership.note_absence(id, it));
                 self.commit(cut);
+                // A new keeper can now have a lease for the job.
+                if self.job_lease <= self.now {
+                    self.ping();
+                }
             }
             Message::Leaving => {
                 self.send(from, Message::End(self.epoch));

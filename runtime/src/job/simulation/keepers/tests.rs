@@ -323,7 +323,27 @@ fn a_leader_that_is_lost_while_the_job_grows_leaves_no_second_job() {
                 false => {}
             }
         });
-        assert!(verdict.is_err() || job.step == LAST_STEP, "{delay}, {seed}");
+        match verdict {
+            Ok(_) => assert_eq!(job.step, LAST_STEP),
+            // Only a break can leave both sides without a quorum.
+            Err(report) => assert!(seed >= 8 && report.contains("behind a break"), "{report}"),
+        }
+    }
+}
+
+#[test]
+fn a_new_keeper_outlives_both_founders_once_it_has_a_cut() {
+    for seed in 0..20 {
+        let job = Counter { sizes: vec![3], has_folder: true, ..Counter::default() };
+        let mut founders = vec![MemberId(0), MemberId(1)];
+        let (verdict, job) =
+            run(Counter { may_lose_both_copies: true, ..job }, 2, seed, |keepers| {
+                if keepers.compute.committed == Some(4) && !founders.is_empty() {
+                    while keepers.deliver_any() {}
+                    founders.drain(..).for_each(|id| keepers.kill(id));
+                }
+            });
+        assert_eq!((verdict, job.starts[2]), (Ok(0), (Occasion::Loss, 1)));
     }
 }
 
@@ -344,9 +364,14 @@ fn no_mix_of_faults_hangs_the_job_or_undoes_a_commit() {
             ..Counter::default()
         };
         let (mut faults, mut deaths, mut was_split) = (1 + seed % 4, 0, false);
-        let (founders, mut has_grown) = (2 + seed % 5, false);
+        let founders = 2 + seed % 5;
+        let (mut established, mut was_growing) =
+            (Vec::from_iter((0..founders).map(MemberId)), false);
         let (verdict, job) = run(job, founders as u32, seed, |keepers| {
             let (living, odds) = (keepers.living(), if keepers.is_running() { 150 } else { 40 });
+            if keepers.has_fresh_cut && keepers.is_running() && keepers.lanes.is_empty() {
+                established.clone_from(&keepers.last_started);
+            }
             if faults == 0 || living.len() < 2 || keepers.rng.below(odds) > 0 {
                 return;
             }
@@ -355,7 +380,7 @@ fn no_mix_of_faults_hangs_the_job_or_undoes_a_commit() {
             match keepers.rng.below(3) {
                 0 => {
                     deaths += 1;
-                    has_grown |= living.iter().any(|id| id.0 >= founders);
+                    was_growing |= living.iter().any(|id| !established.contains(id));
                     keepers.kill(victim);
                 }
                 1 => keepers.end_compute(victim, Outcome::Lost("has died".into())),
@@ -376,7 +401,7 @@ fn no_mix_of_faults_hangs_the_job_or_undoes_a_commit() {
         });
         let causes = ["both copies", "before this process could join", "every process is lost"];
         // A keeper that has only just joined cannot tell whether the others have died, or finished without it.
-        let doubt = (was_split || has_grown).then_some("behind a break");
+        let doubt = (was_split || was_growing).then_some("behind a break");
         let causes = Vec::from_iter(causes.into_iter().chain(doubt));
         assert!(verdict.is_ok() || job.may_lose_both_copies, "{seed}: {verdict:?}");
         match verdict {
