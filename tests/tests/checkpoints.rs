@@ -255,9 +255,9 @@ fn another_format_or_program_is_refused() {
     refuses("CHMS", "JUNK", "manifest", "it is not a checkpoint's manifest");
     refuses(
         "CKPT\x01",
-        "CKPT\x06",
+        "CKPT\x07",
         "manifest",
-        "it has format 6, and this release of Charmeuse reads only 1 to 5",
+        "it has format 7, and this release of Charmeuse reads only 1 to 6",
     );
     refuses(
         "Shadow",

@@ -11,6 +11,8 @@ use tempfile::tempdir;
 const FEATURES: &str = env!("CARGO_BIN_EXE_features");
 /// `features running 40 FOLDER 4 +p4 +n2 +sim 2`, which has held calls and unfinished reductions of both kinds.
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/version-4/running");
+/// `features running 10 +checkpoint FOLDER +every 1ms +p4 +n2 +sim 0`, in version 6.
+const SAMPLE_6: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/version-6/running");
 const ENDLESS: u64 = u64::MAX;
 
 fn features(args: String, layout: Layout) -> Run {
@@ -37,11 +39,51 @@ fn nothing_is_lost_or_repeated_on_any_layout() {
     }
 }
 
+/// The flags that go on from `folder` and save there, whatever the arguments of its job were.
+fn in_place(folder: &Path) -> String {
+    format!("+restart {0} +checkpoint {0}", folder.display())
+}
+
 #[test]
-fn the_sample_opens() {
+fn the_samples_open() {
     for layout in [ONE_PE, MIXED, Layout("+p7", None), Layout("+p3 +sim 1", None)] {
         assert_eq!(restart(Path::new(SAMPLE), layout), "Restarted\npassed\n");
+        assert_eq!(restart(Path::new(SAMPLE_6), layout), "passed\n");
     }
+}
+
+#[test]
+fn a_folder_goes_on_only_with_the_arguments_that_it_has() {
+    let folder = tempdir().unwrap();
+    let (path, manifest) = (folder.path().display(), folder.path().join("manifest"));
+    let found = |steps, layout| features(format!("running {steps} +checkpoint {path}"), layout);
+    let refusal = |saved, these| {
+        format!(
+            r#"{path}: it has a job with the arguments ["running", "{saved}"], and this one has ["running", "{these}"]"#
+        )
+    };
+    // A simulation's clock makes sure that there is a cut.
+    assert_eq!(found(10, Layout("+p4 +every 1ms +sim 0", None)).succeeded(), "passed\n");
+    let saved = std::fs::read(&manifest).unwrap();
+    for layout in [THREADS, MIXED, Layout("+p2 +n2 +resilient", None)] {
+        let run = found(11, layout);
+        run.failed_with(&[&refusal(10, 11), "add `+restart`"]);
+        assert!(run.stdout.is_empty() && !run.stderr.contains("going on"), "{run:#?}");
+        assert_eq!(std::fs::read(&manifest).unwrap(), saved);
+    }
+
+    let renamed = format!("running 40 {} +every 10us", in_place(folder.path()));
+    assert_eq!(features(renamed, Layout("+p3 +sim 0", None)).succeeded(), "passed\n");
+    found(10, THREADS).failed_with(&[&refusal(40, 10)]);
+    assert_eq!(found(40, THREADS).stdout, "passed\n");
+}
+
+#[test]
+fn a_format_with_no_arguments_goes_on_with_any() {
+    let run = features(format!("running other +checkpoint {SAMPLE}"), THREADS);
+    assert_eq!((run.status, &*run.stdout), (Some(0), "Restarted\npassed\n"), "{run:#?}");
+    features(format!("running other +checkpoint {SAMPLE_6}"), THREADS)
+        .failed_with(&[r#"the arguments ["running", "10"]"#]);
 }
 
 #[test]
@@ -130,7 +172,7 @@ fn a_signal_saves_the_job_and_the_same_command_goes_on() {
             });
             assert!(run.status == Some(75) && run.stderr.ends_with(", and stops\n"), "{run:#?}");
         }
-        let run = features(format!("running 10 {flags}"), Layout("+p3", None));
+        let run = features(format!("running 10 {}", in_place(folder.path())), Layout("+p3", None));
         assert_eq!((run.status, &*run.stdout), (Some(0), "passed\n"), "{run:#?}");
     }
 }
@@ -152,9 +194,9 @@ fn a_launchers_signal_saves_the_job() {
         });
         assert!(run.stderr.contains(", and stops\n"), "{run:#?}");
         // Hydra has a status of its own once it has passed a signal on.
-
         assert!(run.status == Some(75) || launcher == "hydra", "{run:#?}");
-        assert_eq!(features(format!("running 10 {flags}"), THREADS).stdout, "passed\n");
+        let rest = features(format!("running 10 {}", in_place(folder.path())), THREADS);
+        assert_eq!(rest.stdout, "passed\n");
     }
 }
 

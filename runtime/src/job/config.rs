@@ -221,6 +221,8 @@ impl Job {
     /// Goes on from the checkpoint in `folder` if that has one, as `+checkpoint`. The job is saved there
     /// [periodically](Self::checkpoint_every). Under [`run`](crate::run) it is also saved on `SIGTERM`, and then exits
     /// with [`Job::STOPPED`]. Every chare must be [`Migratable`](crate::Migratable).
+    ///
+    /// A checkpoint of a job with other [arguments](Self::args) is refused, unless [`restart`](Self::restart) names it.
     #[must_use]
     pub fn checkpoint(mut self, folder: impl Into<PathBuf>) -> Self {
         self.checkpoints.folder = Some(folder.into());

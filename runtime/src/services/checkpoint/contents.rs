@@ -9,6 +9,7 @@ use super::pe_image::PeImage;
 use super::serials::Serials;
 use crate::chare::address::ids::CollectionId;
 use crate::chare::address::layout::Layout;
+use crate::chare::object::traits::Args;
 use crate::encoding::document::Document;
 
 /// The order of the bytes in the elements of buffers, which are stored as they are in memory.
@@ -35,9 +36,12 @@ pub(super) struct Manifest {
     /// This follows the rest, from version 4 of the format on.
     #[serde(skip)]
     pub(super) finished_reductions: FinishedReductions,
-    /// The program's requests for cuts that were waiting for their turn, if any were. This comes last.
+    /// The program's requests for cuts that were waiting for their turn, if any were. This comes next.
     #[serde(skip)]
     pub(super) requests: Option<Document>,
+    /// The arguments of the job that was saved. They come last, from version 6 on.
+    #[serde(skip)]
+    pub(super) args: Option<Args>,
 }
 
 /// How many reductions each collection had finished, in a cut of a running job. Its members may be ahead of that.

@@ -37,10 +37,14 @@ pub(super) enum Error {
 
     #[error("it is not a checkpoint's manifest")]
     NotAManifest,
-    #[error("it has format {0}, and this release of Charmeuse reads only 1 to 5")]
+    #[error("it has format {0}, and this release of Charmeuse reads only 1 to 6")]
     UnknownVersion(u32),
     #[error("it was saved on a {saved}-endian host, and this is {native}-endian")]
     ByteOrder { saved: &'static str, native: &'static str },
+    #[error(
+        "it has a job with the arguments {saved:?}, and this one has {these:?}: give `+checkpoint` another folder to start afresh, or add `+restart` with this one to go on with the saved job"
+    )]
+    OtherArgs { saved: Vec<String>, these: Vec<String> },
     #[error("it is truncated")]
     Truncated,
     #[error("it is {}: there are {len} bytes for {expected}", if len < expected { "truncated" } else { "corrupt" })]

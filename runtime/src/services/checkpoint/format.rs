@@ -16,6 +16,8 @@ pub(super) enum Version {
     Four = 4,
     /// The names have the outlines of SDAG, and a chare's SDAG state begins with what it refers to.
     Five = 5,
+    /// The manifest ends with the job's arguments.
+    Six = 6,
 }
 
 pub(super) fn check_len(len: u64, expected: u64) -> Result {

@@ -5,14 +5,15 @@ use super::contents::{ByteOrder, Manifest};
 use super::error::{Error, Result};
 use super::format::{Extent, Version};
 use super::{version1, version2, version4};
+use crate::chare::object::traits::Args;
 use crate::encoding::codec;
 
 const MAGIC: &[u8; 8] = b"CHMSCKPT";
 
 impl Manifest {
     pub(super) fn encode(&self) -> Vec<u8> {
-        let body = codec::encode(&(self, &self.finished_reductions, &self.requests));
-        let (Extent { len, checksum }, version) = (Extent::of(&body), Version::Five as u32);
+        let body = codec::encode(&(self, &self.finished_reductions, &self.requests, &self.args));
+        let (Extent { len, checksum }, version) = (Extent::of(&body), Version::Six as u32);
         [MAGIC, &version.to_le_bytes()[..], &len.to_le_bytes(), &checksum.to_le_bytes(), &body]
             .concat()
     }
@@ -27,7 +28,14 @@ impl Manifest {
             return Err(Error::NotAManifest);
         }
         let (_, version) = (field::<8>(&mut file)?, u32::from_le_bytes(field(&mut file)?));
-        let known = [Version::One, Version::Two, Version::Three, Version::Four, Version::Five];
+        let known = [
+            Version::One,
+            Version::Two,
+            Version::Three,
+            Version::Four,
+            Version::Five,
+            Version::Six,
+        ];
         let known = known.into_iter().find(|&it| it as u32 == version);
         let version = known.ok_or(Error::UnknownVersion(version))?;
         let len = u64::from_le_bytes(field(&mut file)?);
@@ -44,6 +52,10 @@ impl Manifest {
                 let (manifest, finished_reductions, requests) = postcard::from_bytes(file)?;
                 Self { finished_reductions, requests, ..manifest }
             }
+            Version::Six => {
+                let (manifest, finished_reductions, requests, args) = postcard::from_bytes(file)?;
+                Self { finished_reductions, requests, args, ..manifest }
+            }
         };
         let (processes, pes) = (manifest.contents.processes, manifest.contents.pe_images.len());
         if pes > 0 && pes.is_multiple_of(processes as usize) {
@@ -57,6 +69,16 @@ impl Manifest {
         let name = |order| if order == ByteOrder::Big { "big" } else { "little" };
         let (saved, native) = (name(self.byte_order), name(ByteOrder::NATIVE));
         if saved == native { Ok(()) } else { Err(Error::ByteOrder { saved, native }) }
+    }
+
+    /// Refuses a checkpoint that is known to be of a job with other arguments than `these`.
+    pub(super) fn check_args(&self, these: &Args) -> Result {
+        match &self.args {
+            Some(saved) if saved != these => {
+                Err(Error::OtherArgs { saved: saved.to_vec(), these: these.to_vec() })
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The manifest of a job that has one PE and nothing on it.
@@ -80,6 +102,7 @@ impl Manifest {
             readonlies: Vec::new(),
             finished_reductions: Default::default(),
             requests: None,
+            args: None,
         }
     }
 }

@@ -238,7 +238,7 @@ impl PeImage {
             }
             Version::Two => (one_piece, postcard::from_bytes(bytes)?),
             Version::Three => postcard::from_bytes(bytes)?,
-            Version::Four | Version::Five => {
+            Version::Four | Version::Five | Version::Six => {
                 let (pieces, index, appendix) = postcard::from_bytes(bytes)?;
                 (pieces, PeImageIndex { appendix, ..index })
             }

@@ -67,7 +67,7 @@ impl RestartPlan {
         let new = match info.version {
             Version::One => version1::names_of(&registry),
             Version::Two | Version::Three | Version::Four => version4::names_of(&registry),
-            Version::Five => Names::of(&registry),
+            Version::Five | Version::Six => Names::of(&registry),
         };
         let ResolvedNames { chares, entries, readonlies } =
             contents.names.resolve(&new, &registry)?;
@@ -114,7 +114,7 @@ impl RestartPlan {
         let Restart { old_pe_count, old_process_count, .. } = self.restart;
         match self.info.version {
             Version::One | Version::Two => (FileKind::Pe, 1),
-            Version::Three | Version::Four | Version::Five => {
+            Version::Three | Version::Four | Version::Five | Version::Six => {
                 (FileKind::Process, (old_pe_count / old_process_count) as u32)
             }
         }

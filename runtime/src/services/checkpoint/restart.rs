@@ -60,6 +60,17 @@ pub(super) fn register(handlers: &mut Handlers) {
 /// The checkpoint's own callback, and those that were waiting for quiescence when it was taken.
 type Callbacks = (Callback<Checkpointed>, Vec<Callback<()>>);
 
+/// Where the checkpoint of a restart is.
+enum Source<'a> {
+    /// The manifest of a resilient job's cut.
+    Memory(PathBuf),
+    /// The folder of `+restart`.
+    Named(&'a Path),
+    /// The folder of `+checkpoint`. The user may not know that it has a checkpoint, and no constructor will read the
+    /// arguments, so going on from another job's would give that job's results for this one's.
+    Found(&'a Path),
+}
+
 part! {
     /// The part of a PE that takes it through the stages of a restart.
     pub(crate) struct Restarting {
@@ -67,7 +78,7 @@ part! {
             scheduler: Scheduler, external: ExternalWork, directory: Directory, queries: TreeQueries,
             creations: Creations, quiescence: QuiescenceWaiters, departures: Departures,
             startup: Startup, restorer: Restorer, batches: Batches, held: HeldCalls, cuts: Cuts,
-        ) given(settings: CheckpointSettings, keeper: Option<Arc<KeeperLink>>);
+        ) given(settings: CheckpointSettings, keeper: Option<Arc<KeeperLink>>, args: Args);
         /// On the main PE: the main chares, the creation that stands for the restart, and what runs when the job
         /// goes on.
         mains: Cell<Vec<ChareId>>,
@@ -83,48 +94,42 @@ part! {
 
 impl Restarting {
     /// Begins the restart on the main PE, and tells whether there is one. `on_resumed` runs when the job goes on.
-    pub(crate) fn start(&self, args: &Args, on_resumed: Task) -> bool {
-        let in_memory =
-            self.keeper.as_ref().and_then(|it| it.given_paths().remove(&Part::Manifest));
-        let outcome = if let Some(manifest) = in_memory {
-            self.restore_main(manifest, None, args.clone(), on_resumed)
-        } else if let Some(folder) = self.folder() {
-            std::path::absolute(folder).map_err(in_file(folder)).and_then(|folder| {
-                self.restore_main(manifest_path(&folder), Some(folder), args.clone(), on_resumed)
-            })
-        } else {
-            return false;
-        };
-        self.restorer.check(outcome);
+    pub(crate) fn start(&self, on_resumed: Task) -> bool {
+        let Some(source) = self.source() else { return false };
+        self.restorer.check(self.restore_main(source, on_resumed));
         self.startup.start(None);
         true
     }
 
-    /// The folder to restart from, if any. One that the command line has not named for that is announced.
-    fn folder(&self) -> Option<&Path> {
+    fn source(&self) -> Option<Source<'_>> {
         let CheckpointSettings { restart, folder, .. } = &self.settings;
         // A manifest that cannot even be looked for is reported, as starting afresh would overwrite it.
         let has_manifest =
             |folder: &&Path| !matches!(std::fs::exists(manifest_path(folder)), Ok(false));
-        restart.as_deref().or_else(|| {
-            folder.as_deref().filter(has_manifest).inspect(|folder| {
-                let line =
-                    format!("charmeuse: going on from the checkpoint in {}\n", folder.display());
-                _ = std::io::stderr().write_all(line.as_bytes());
-            })
-        })
+        let in_memory =
+            self.keeper.as_ref().and_then(|it| it.given_paths().remove(&Part::Manifest));
+        in_memory
+            .map(Source::Memory)
+            .or_else(|| restart.as_deref().map(Source::Named))
+            .or_else(|| folder.as_deref().filter(has_manifest).map(Source::Found))
     }
 
-    fn restore_main(
-        &self,
-        path: PathBuf,
-        folder: Option<PathBuf>,
-        args: Args,
-        on_resumed: Task,
-    ) -> Result {
+    fn restore_main(&self, source: Source<'_>, on_resumed: Task) -> Result {
+        let (path, folder) = match source {
+            Source::Memory(ref manifest) => (manifest.clone(), None),
+            Source::Named(folder) | Source::Found(folder) => {
+                let folder = std::path::absolute(folder).map_err(in_file(folder))?;
+                (manifest_path(&folder), Some(folder))
+            }
+        };
         let file = std::fs::read(&path).map_err(in_file(&path))?;
         let (manifest, version) = Manifest::decode(&file).map_err(in_file(&path))?;
         manifest.check_byte_order().map_err(in_file(&path))?;
+        if let Source::Found(folder) = source {
+            manifest.check_args(&self.args).map_err(in_file(folder))?;
+            let line = format!("charmeuse: going on from the checkpoint in {}\n", folder.display());
+            _ = std::io::stderr().write_all(line.as_bytes());
+        }
         let Manifest { contents, callbacks, readonlies, finished_reductions, requests, .. } =
             manifest;
         let cause = match self.keeper.as_ref().map(|keeper| keeper.occasion) {
@@ -138,7 +143,7 @@ impl Restarting {
             version,
             contents,
             finished_reductions,
-            args,
+            args: self.args.clone(),
         };
         self.begin(info.clone()).map_err(in_file(&path))?;
         let plan = self.restorer.plan();

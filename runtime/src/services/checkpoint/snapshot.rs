@@ -23,7 +23,7 @@ use crate::chare::migration::vtable::MigratableVTable;
 use crate::chare::object::collection::{Collection, Descriptor};
 use crate::chare::object::cx::AnyChare;
 use crate::chare::object::directory::Directory;
-use crate::chare::object::traits::Kind;
+use crate::chare::object::traits::{Args, Kind};
 use crate::chare::program::registry::Registry;
 use crate::chare::readonly::Readonlies;
 use crate::chare::reduction::collection::{CollectionReductions, Reductions};
@@ -67,7 +67,7 @@ part! {
             pending: PendingMessages, timers: Timers, reductions: Reductions, sections: Sections,
             unfinished: UnfinishedReductions, section_callbacks: SectionCallbacks,
             quiescence: QuiescenceWaiters, codec: ChareCodec, obstacles: Obstacles,
-        ) given(registry: Arc<Registry>);
+        ) given(registry: Arc<Registry>, args: Args);
         /// How many attachments of this PE's chares have yet to be staged.
         unstaged: Cell<usize>,
     }
@@ -233,6 +233,7 @@ impl Snapshot {
             readonlies,
             finished_reductions,
             requests: None,
+            args: Some(self.args.clone()),
         })
     }
 }

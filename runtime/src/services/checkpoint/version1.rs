@@ -68,6 +68,7 @@ impl From<Manifest> for contents::Manifest {
             readonlies: readonlies.collect(),
             finished_reductions: Default::default(),
             requests: None,
+            args: None,
         }
     }
 }

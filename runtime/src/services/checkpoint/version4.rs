@@ -46,6 +46,7 @@ impl From<Manifest> for contents::Manifest {
             readonlies: old.readonlies,
             finished_reductions: Default::default(),
             requests: None,
+            args: None,
         }
     }
 }
