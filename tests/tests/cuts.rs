@@ -53,13 +53,13 @@ fn the_samples_open() {
 }
 
 #[test]
-fn a_folder_goes_on_only_with_the_arguments_that_it_has() {
+fn a_folder_goes_on_only_with_the_arguments_that_its_job_began_with() {
     let folder = tempdir().unwrap();
     let (path, manifest) = (folder.path().display(), folder.path().join("manifest"));
     let found = |steps, layout| features(format!("running {steps} +checkpoint {path}"), layout);
     let refusal = |saved, these| {
         format!(
-            r#"{path}: it has a job with the arguments ["running", "{saved}"], and this one has ["running", "{these}"]"#
+            r#"{path}: its job began with the arguments ["running", "{saved}"], and this one has ["running", "{these}"]"#
         )
     };
     // A simulation's clock makes sure that there is a cut.
@@ -67,15 +67,17 @@ fn a_folder_goes_on_only_with_the_arguments_that_it_has() {
     let saved = std::fs::read(&manifest).unwrap();
     for layout in [THREADS, MIXED, Layout("+p2 +n2 +resilient", None)] {
         let run = found(11, layout);
-        run.failed_with(&[&refusal(10, 11), "add `+restart`"]);
+        run.failed_with(&[&refusal(10, 11), "add `+restart FOLDER`"]);
         assert!(run.stdout.is_empty() && !run.stderr.contains("going on"), "{run:#?}");
         assert_eq!(std::fs::read(&manifest).unwrap(), saved);
     }
 
-    let renamed = format!("running 40 {} +every 10us", in_place(folder.path()));
-    assert_eq!(features(renamed, Layout("+p3 +sim 0", None)).succeeded(), "passed\n");
-    found(10, THREADS).failed_with(&[&refusal(40, 10)]);
-    assert_eq!(found(40, THREADS).stdout, "passed\n");
+    // The folder is still the first job's after a restart with other arguments has saved there.
+    let other = format!("running 40 {} +every 10us", in_place(folder.path()));
+    assert_eq!(features(other, Layout("+p3 +sim 0", None)).succeeded(), "passed\n");
+    assert_ne!(std::fs::read(&manifest).unwrap(), saved);
+    found(40, THREADS).failed_with(&[&refusal(10, 40)]);
+    assert_eq!(found(10, THREADS).stdout, "passed\n");
 }
 
 #[test]

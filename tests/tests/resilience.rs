@@ -103,6 +103,16 @@ fn without_either_copy_the_job_goes_back_to_its_folder_or_ends() {
 }
 
 #[test]
+fn a_job_that_was_restarted_with_other_arguments_goes_back_to_its_folder() {
+    let folder = tempdir().unwrap();
+    // This leaves a checkpoint whose fault has yet to come.
+    run(surviving(folder.path(), "keeper:1,2", THREE)).failed_with(&["both copies"]);
+    let run = run(surviving(folder.path(), "other +restart {} +checkpoint {}", THREE));
+    let restarts = "Checkpoint: 3 to 3\nLoss: 3 to 1\npassed\n";
+    assert_eq!((run.status, &*run.stdout), (Some(0), restarts), "{run:#?}");
+}
+
+#[test]
 fn a_bug_ends_the_job() {
     survive("panic:1", THREE)
         .failed_with(&["PE 1, chare Agent[1], entry misbehave", "as it was told to"]);

@@ -222,7 +222,7 @@ impl Job {
     /// [periodically](Self::checkpoint_every). Under [`run`](crate::run) it is also saved on `SIGTERM`, and then exits
     /// with [`Job::STOPPED`]. Every chare must be [`Migratable`](crate::Migratable).
     ///
-    /// A checkpoint of a job with other [arguments](Self::args) is refused, unless [`restart`](Self::restart) names it.
+    /// A checkpoint of a job that began with other [arguments](Self::args) is refused, unless [`restart`](Self::restart) names it.
     #[must_use]
     pub fn checkpoint(mut self, folder: impl Into<PathBuf>) -> Self {
         self.checkpoints.folder = Some(folder.into());

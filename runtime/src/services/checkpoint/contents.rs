@@ -39,7 +39,8 @@ pub(super) struct Manifest {
     /// The program's requests for cuts that were waiting for their turn, if any were. This comes next.
     #[serde(skip)]
     pub(super) requests: Option<Document>,
-    /// The arguments of the job that was saved. They come last, from version 6 on.
+    /// The arguments that the main chare was constructed with, if every checkpoint since has had them. They come last,
+    /// from version 6 on.
     #[serde(skip)]
     pub(super) args: Option<Args>,
 }

@@ -42,7 +42,7 @@ pub(super) enum Error {
     #[error("it was saved on a {saved}-endian host, and this is {native}-endian")]
     ByteOrder { saved: &'static str, native: &'static str },
     #[error(
-        "it has a job with the arguments {saved:?}, and this one has {these:?}: give `+checkpoint` another folder to start afresh, or add `+restart` with this one to go on with the saved job"
+        "its job began with the arguments {saved:?}, and this one has {these:?}: use another folder to start afresh, or add `+restart FOLDER` to go on with the saved job"
     )]
     OtherArgs { saved: Vec<String>, these: Vec<String> },
     #[error("it is truncated")]

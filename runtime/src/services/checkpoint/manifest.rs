@@ -71,7 +71,7 @@ impl Manifest {
         if saved == native { Ok(()) } else { Err(Error::ByteOrder { saved, native }) }
     }
 
-    /// Refuses a checkpoint that is known to be of a job with other arguments than `these`.
+    /// Refuses a checkpoint that is known to be of a job that began with other arguments than `these`.
     pub(super) fn check_args(&self, these: &Args) -> Result {
         match &self.args {
             Some(saved) if saved != these => {

@@ -34,6 +34,7 @@ use super::plan::RestartInfo;
 use super::requests::Request;
 use super::restore::Restorer;
 use super::settings::CheckpointSettings;
+use super::snapshot::Snapshot;
 use crate::chare::address::ids::ChareId;
 use crate::chare::call::held::HeldCalls;
 use crate::chare::migration::departure::Departures;
@@ -65,10 +66,10 @@ enum Source<'a> {
     /// The manifest of a resilient job's cut.
     Memory(PathBuf),
     /// The folder of `+restart`.
-    Named(&'a Path),
+    RestartFolder(&'a Path),
     /// The folder of `+checkpoint`. The user may not know that it has a checkpoint, and no constructor will read the
     /// arguments, so going on from another job's would give that job's results for this one's.
-    Found(&'a Path),
+    CheckpointFolder(&'a Path),
 }
 
 part! {
@@ -78,6 +79,7 @@ part! {
             scheduler: Scheduler, external: ExternalWork, directory: Directory, queries: TreeQueries,
             creations: Creations, quiescence: QuiescenceWaiters, departures: Departures,
             startup: Startup, restorer: Restorer, batches: Batches, held: HeldCalls, cuts: Cuts,
+            snapshot: Snapshot,
         ) given(settings: CheckpointSettings, keeper: Option<Arc<KeeperLink>>, args: Args);
         /// On the main PE: the main chares, the creation that stands for the restart, and what runs when the job
         /// goes on.
@@ -110,14 +112,14 @@ impl Restarting {
             self.keeper.as_ref().and_then(|it| it.given_paths().remove(&Part::Manifest));
         in_memory
             .map(Source::Memory)
-            .or_else(|| restart.as_deref().map(Source::Named))
-            .or_else(|| folder.as_deref().filter(has_manifest).map(Source::Found))
+            .or_else(|| restart.as_deref().map(Source::RestartFolder))
+            .or_else(|| folder.as_deref().filter(has_manifest).map(Source::CheckpointFolder))
     }
 
     fn restore_main(&self, source: Source<'_>, on_resumed: Task) -> Result {
         let (path, folder) = match source {
             Source::Memory(ref manifest) => (manifest.clone(), None),
-            Source::Named(folder) | Source::Found(folder) => {
+            Source::RestartFolder(folder) | Source::CheckpointFolder(folder) => {
                 let folder = std::path::absolute(folder).map_err(in_file(folder))?;
                 (manifest_path(&folder), Some(folder))
             }
@@ -125,13 +127,15 @@ impl Restarting {
         let file = std::fs::read(&path).map_err(in_file(&path))?;
         let (manifest, version) = Manifest::decode(&file).map_err(in_file(&path))?;
         manifest.check_byte_order().map_err(in_file(&path))?;
-        if let Source::Found(folder) = source {
+        if let Source::CheckpointFolder(folder) = source {
             manifest.check_args(&self.args).map_err(in_file(folder))?;
             let line = format!("charmeuse: going on from the checkpoint in {}\n", folder.display());
             _ = std::io::stderr().write_all(line.as_bytes());
         }
-        let Manifest { contents, callbacks, readonlies, finished_reductions, requests, .. } =
-            manifest;
+        let Manifest {
+            contents, callbacks, readonlies, finished_reductions, requests, args, ..
+        } = manifest;
+        self.snapshot.keep_args(args);
         let cause = match self.keeper.as_ref().map(|keeper| keeper.occasion) {
             None | Some(Occasion::Beginning) => RestartCause::Checkpoint,
             Some(Occasion::Loss) => RestartCause::Loss,

@@ -29,7 +29,7 @@ impl CheckpointSettings {
     /// Has `folder` take the place of `restart`, if it has been written since its manifest had the checksum `first`.
     pub(crate) fn prefer_folder_if_written(&mut self, first: Option<u32>) {
         if self.restart.is_some() && self.manifest_checksum() != first {
-            self.restart = None;
+            self.restart = self.folder.clone();
         }
     }
 
