@@ -68,6 +68,7 @@ impl Keeper {
         self.send(from, Message::Pong { sent: self.now, echo, lease_length, dead });
     }
 
+    /// `sent` is the pong's time by the sender's clock, and `echoed` is that of this keeper's ping by its own.
     pub(super) fn on_pong(
         &mut self,
         from: MemberId,
@@ -90,8 +91,8 @@ impl Keeper {
         }
     }
 
-    /// Whether this keeper may give another a lease. During an election a follower gives none but to its candidate, which
-    /// waits only for the promises in its report, and only for those to keepers that it knows of.
+    /// Whether this keeper may give another a lease. A candidate waits only for the promises that reports tell it of, and that
+    /// were made to members. So a follower that has reported promises only to its candidate, and no keeper promises to a stranger.
     fn may_promise(&self, to: MemberId) -> bool {
         let is_voting = !self.leads() && self.membership.latest().0 != self.epoch;
         to == self.epoch.leader || (!is_voting && self.member(to).is_some())
@@ -113,11 +114,11 @@ impl Keeper {
         let longest = self.now + LEASE_TICKS * self.settings.tick;
         let mut ends = Vec::from_iter(self.leases.values().copied().chain([longest]));
         ends.sort_unstable();
-        let lasts_until = |end: &Duration| {
+        let has_quorum_until = |end: &Duration| {
             let others = self.leases.iter().filter(|(_, until)| *until >= end).map(|(id, _)| *id);
             self.membership.is_quorum(&others.chain([self.me]).collect())
         };
-        ends[..ends.partition_point(lasts_until)].last().copied().unwrap_or_default()
+        ends[..ends.partition_point(has_quorum_until)].last().copied().unwrap_or_default()
     }
 
     pub(super) fn on_closed(&mut self, id: MemberId) {

@@ -126,7 +126,8 @@ impl Admission {
 }
 
 impl Keeper {
-    /// A keeper whose clock was at 0 before any other could wait for it. Its first event should be a tick.
+    /// A founder's first lease counts from time 0, so its clock must have started before any other keeper began to count its
+    /// silence. Its first event should be a tick.
     pub(crate) fn new(Admission { id, epoch, membership }: Admission, settings: Settings) -> Self {
         // A later keeper begins with no lease, since the leader that has admitted it may have been given up.
         let is_founder = membership.members.contains_key(&id);

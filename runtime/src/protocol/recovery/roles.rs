@@ -18,6 +18,7 @@ pub(super) enum Role {
     Follower {
         watched: MemberId,
         silence: u32,
+        /// When `watched` sent its last pong, by its own clock. The next ping returns that, which gives `watched` a lease.
         echo: Option<Duration>,
     },
     Candidate(Election),
