@@ -123,7 +123,7 @@ impl Pe {
                 if self.is_first() {
                     Messenger::with(Messenger::hold_frames);
                 }
-            } else if !scheduler.has_ended() && !Services::with(Services::start) {
+            } else if !scheduler.has_ended() && !Services::with(|it| it.start(args)) {
                 Startup::with(|it| it.construct_main_chares(&shared.registry.main_chares, args));
             }
         });

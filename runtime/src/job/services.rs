@@ -35,7 +35,6 @@ use crate::world::Hardware;
 pub(super) struct SharedServices {
     balancing: balance::BalancerSettings,
     checkpoints: CheckpointSettings,
-    args: Args,
     keeper: Option<Arc<KeeperLink>>,
     key_cache: Arc<KeyCache>,
     devices: Arc<Devices>,
@@ -56,7 +55,6 @@ impl SharedServices {
         Self {
             balancing: job.balancing,
             checkpoints: job.checkpoints.clone(),
-            args: job.args.clone(),
             keeper,
             key_cache: KeyCache::new(signer),
             devices,
@@ -97,7 +95,6 @@ impl Services {
     pub(super) fn make(pe: &mut Assembly, shared: &SharedServices) {
         pe.give(shared.balancing);
         pe.give(shared.checkpoints.clone());
-        pe.give(shared.args.clone());
         pe.give(shared.keeper.clone());
         pe.give(shared.key_cache.clone());
         pe.give(shared.devices.clone());
@@ -140,8 +137,8 @@ impl Services {
     }
 
     /// Runs on the main PE before any chare is made. Tells whether a restart takes the place of the constructors.
-    pub(super) fn start(&self) -> bool {
-        let is_restart = self.restarting.start(Self::task(Self::start_periods));
+    pub(super) fn start(&self, args: &Args) -> bool {
+        let is_restart = self.restarting.start(args, Self::task(Self::start_periods));
         if !is_restart {
             self.start_periods();
         }

@@ -80,7 +80,7 @@ part! {
             creations: Creations, quiescence: QuiescenceWaiters, departures: Departures,
             startup: Startup, restorer: Restorer, batches: Batches, held: HeldCalls, cuts: Cuts,
             snapshot: Snapshot,
-        ) given(settings: CheckpointSettings, keeper: Option<Arc<KeeperLink>>, args: Args);
+        ) given(settings: CheckpointSettings, keeper: Option<Arc<KeeperLink>>);
         /// On the main PE: the main chares, the creation that stands for the restart, and what runs when the job
         /// goes on.
         mains: Cell<Vec<ChareId>>,
@@ -96,9 +96,12 @@ part! {
 
 impl Restarting {
     /// Begins the restart on the main PE, and tells whether there is one. `on_resumed` runs when the job goes on.
-    pub(crate) fn start(&self, on_resumed: Task) -> bool {
-        let Some(source) = self.source() else { return false };
-        self.restorer.check(self.restore_main(source, on_resumed));
+    pub(crate) fn start(&self, args: &Args, on_resumed: Task) -> bool {
+        let Some(source) = self.source() else {
+            self.snapshot.first_args.replace(Some(args.clone()));
+            return false;
+        };
+        self.restorer.check(self.restore_main(source, args, on_resumed));
         self.startup.start(None);
         true
     }
@@ -116,7 +119,7 @@ impl Restarting {
             .or_else(|| folder.as_deref().filter(has_manifest).map(Source::CheckpointFolder))
     }
 
-    fn restore_main(&self, source: Source<'_>, on_resumed: Task) -> Result {
+    fn restore_main(&self, source: Source<'_>, args: &Args, on_resumed: Task) -> Result {
         let (path, folder) = match source {
             Source::Memory(ref manifest) => (manifest.clone(), None),
             Source::RestartFolder(folder) | Source::CheckpointFolder(folder) => {
@@ -128,14 +131,13 @@ impl Restarting {
         let (manifest, version) = Manifest::decode(&file).map_err(in_file(&path))?;
         manifest.check_byte_order().map_err(in_file(&path))?;
         if let Source::CheckpointFolder(folder) = source {
-            manifest.check_args(&self.args).map_err(in_file(folder))?;
+            manifest.check_args(args).map_err(in_file(folder))?;
             let line = format!("charmeuse: going on from the checkpoint in {}\n", folder.display());
             _ = std::io::stderr().write_all(line.as_bytes());
         }
-        let Manifest {
-            contents, callbacks, readonlies, finished_reductions, requests, args, ..
-        } = manifest;
-        self.snapshot.keep_args(args);
+        let Manifest { contents, callbacks, readonlies, finished_reductions, requests, .. } =
+            manifest;
+        self.snapshot.first_args.replace(manifest.args);
         let cause = match self.keeper.as_ref().map(|keeper| keeper.occasion) {
             None | Some(Occasion::Beginning) => RestartCause::Checkpoint,
             Some(Occasion::Loss) => RestartCause::Loss,
@@ -147,7 +149,7 @@ impl Restarting {
             version,
             contents,
             finished_reductions,
-            args: self.args.clone(),
+            args: args.clone(),
         };
         self.begin(info.clone()).map_err(in_file(&path))?;
         let plan = self.restorer.plan();

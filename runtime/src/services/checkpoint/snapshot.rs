@@ -1,6 +1,6 @@
 //! What one paused PE adds to a checkpoint.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -67,20 +67,15 @@ part! {
             pending: PendingMessages, timers: Timers, reductions: Reductions, sections: Sections,
             unfinished: UnfinishedReductions, section_callbacks: SectionCallbacks,
             quiescence: QuiescenceWaiters, codec: ChareCodec, obstacles: Obstacles,
-        ) given(registry: Arc<Registry>, args: Args);
+        ) given(registry: Arc<Registry>);
         /// How many attachments of this PE's chares have yet to be staged.
         unstaged: Cell<usize>,
-        /// On the main PE, the [arguments](Manifest::args) for manifests. They are the job's own, unless a restart has set them.
-        first_args: OnceCell<Option<Args>>,
+        /// On the main PE, the [arguments](Manifest::args) that each manifest gets.
+        pub(super) first_args: RefCell<Option<Args>>,
     }
 }
 
 impl Snapshot {
-    /// Has later manifests keep the arguments of the one that the job has restarted from.
-    pub(super) fn keep_args(&self, args: Option<Args>) {
-        self.first_args.get_or_init(|| args);
-    }
-
     fn readonlies(&self, failures: &mut Failures) -> Vec<Option<Document>> {
         let documents = self.registry.readonlies.iter().map(|codec| {
             let name = names::readonly(&self.registry, codec);
@@ -240,7 +235,7 @@ impl Snapshot {
             readonlies,
             finished_reductions,
             requests: None,
-            args: self.first_args.get_or_init(|| Some(self.args.clone())).clone(),
+            args: self.first_args.borrow().clone(),
         })
     }
 }
