@@ -7,7 +7,7 @@ use charmeuse_net::launch::keepers::MemberId;
 use super::events::{Departure, Message, Outcome};
 use super::membership::Absence;
 use super::roles::{Role, SILENT_TICKS};
-use super::{Compute, Keeper, LEASE_TICKS};
+use super::{Compute, Keeper};
 
 /// When a compute process has reported its end, the first one's will do so too. Its keeper waits this long for that.
 const TICKS_FOR_FIRST: u32 = 5;
@@ -100,18 +100,18 @@ impl Keeper {
 
     /// Notes that a keeper may take a lease from what it has just sent.
     pub(super) fn promise(&mut self, to: MemberId) {
-        self.promises.insert(to, self.now + LEASE_TICKS * self.settings.tick);
+        self.promises.insert(to, self.now + self.settings.full_lease());
     }
 
     /// Notes that another keeper has answered what this one sent at the time `sent`.
     pub(super) fn renew_lease(&mut self, with: MemberId, sent: Duration) {
-        self.leases.insert(with, sent + LEASE_TICKS * self.settings.tick);
+        self.leases.insert(with, sent + self.settings.full_lease());
     }
 
     /// Until when this keeper and those that it has leases with are a quorum. Any other quorum then has one that has promised
     /// not to leave it out.
     pub(super) fn quorum_lease(&self) -> Duration {
-        let longest = self.now + LEASE_TICKS * self.settings.tick;
+        let longest = self.now + self.settings.full_lease();
         let mut ends = Vec::from_iter(self.leases.values().copied().chain([longest]));
         ends.sort_unstable();
         let has_quorum_until = |end: &Duration| {

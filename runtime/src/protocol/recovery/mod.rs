@@ -67,6 +67,13 @@ pub(crate) struct Settings {
     pub(crate) has_launcher: bool,
 }
 
+impl Settings {
+    /// How long a lease or a promise lasts from its renewal.
+    fn full_lease(self) -> Duration {
+        LEASE_TICKS * self.tick
+    }
+}
+
 /// The state of a keeper's compute process, in the latest epoch that has begun.
 enum Compute {
     None,
@@ -131,7 +138,7 @@ impl Keeper {
     pub(crate) fn new(Admission { id, epoch, membership }: Admission, settings: Settings) -> Self {
         // A later keeper begins with no lease, since the leader that has admitted it may have been given up.
         let is_founder = membership.members.contains_key(&id);
-        let job_lease = if is_founder { LEASE_TICKS * settings.tick } else { Duration::ZERO };
+        let job_lease = if is_founder { settings.full_lease() } else { Duration::ZERO };
         Self {
             me: id,
             settings,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::super::{Action, Admission, Event, Member, Membership, Settings};
+use super::super::{Action, Admission, Event, LEASE_TICKS, Member, Membership, Settings};
 use super::*;
 
 const TICK: Duration = Duration::from_secs(1);
