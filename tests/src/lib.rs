@@ -1,7 +1,9 @@
 //! Runs whole programs under a time-out, on each layout of PEs and processes.
 
+mod folder;
 mod run;
 
+pub use folder::{copy_of, files};
 pub use run::{Run, command, launched, run, run_alone, run_watched};
 
 /// The runtime's flags, and the transports that UCX may use.

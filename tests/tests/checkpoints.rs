@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use charmeuse_tests::{
-    EVERYWHERE, Layout, MIXED, ONE_PE, PROCESSES, Run, THREADS, command, run, simulated,
+    EVERYWHERE, Layout, MIXED, ONE_PE, PROCESSES, Run, THREADS, command, copy_of, files, run,
+    simulated,
 };
 use tempfile::{TempDir, tempdir};
 
@@ -35,16 +36,7 @@ fn restart(args: &str, folder: impl AsRef<Path>, layout: Layout) -> Run {
     run(command)
 }
 
-/// The files in a checkpoint's folder.
-fn files(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let mut files =
-        Vec::from_iter(entries.flat_map(|it| if it.is_dir() { files(&it) } else { vec![it] }));
-    files.sort();
-    files
-}
-
-/// Their names within it, with `N` for the number of a generation.
+/// The names of the files in a checkpoint's folder, with `N` for the number of a generation.
 fn names(folder: &Path) -> Vec<String> {
     let name = |path: &PathBuf| {
         let name = path.strip_prefix(folder).unwrap().display().to_string();
@@ -53,16 +45,6 @@ fn names(folder: &Path) -> Vec<String> {
     let mut names = Vec::from_iter(files(folder).iter().map(name));
     names.sort();
     names
-}
-
-fn copy_of(sample: &str) -> TempDir {
-    let copy = tempdir().unwrap();
-    for file in files(sample.as_ref()) {
-        let path = copy.path().join(file.strip_prefix(sample).unwrap());
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::copy(file, path).unwrap();
-    }
-    copy
 }
 
 /// Changes the body of a manifest, and corrects its checksum.

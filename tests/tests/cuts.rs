@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use charmeuse_tests::{
-    EVERYWHERE, Layout, MIXED, ONE_PE, Run, THREADS, command, launched, run, run_watched, simulated,
+    EVERYWHERE, Layout, MIXED, ONE_PE, Run, THREADS, command, copy_of, launched, run, run_watched,
+    simulated,
 };
 use rustix::process::{Signal, kill_process, kill_process_group};
 use tempfile::tempdir;
@@ -82,10 +83,13 @@ fn a_folder_goes_on_only_with_the_arguments_that_its_job_began_with() {
 
 #[test]
 fn a_format_with_no_arguments_goes_on_with_any() {
-    let run = features(format!("running other +checkpoint {SAMPLE}"), THREADS);
+    let go_on_from = |sample| {
+        let folder = copy_of(sample);
+        features(format!("running other +checkpoint {}", folder.path().display()), THREADS)
+    };
+    let run = go_on_from(SAMPLE);
     assert_eq!((run.status, &*run.stdout), (Some(0), "Restarted\npassed\n"), "{run:#?}");
-    features(format!("running other +checkpoint {SAMPLE_6}"), THREADS)
-        .failed_with(&[r#"the arguments ["running", "10"]"#]);
+    go_on_from(SAMPLE_6).failed_with(&[r#"the arguments ["running", "10"]"#]);
 }
 
 #[test]
