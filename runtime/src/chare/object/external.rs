@@ -12,7 +12,8 @@ use crate::scheduler::{PeLocal, Scheduler, part};
 /// Lets any thread use proxies, callbacks and readonlies, by running a closure on the PE that made
 /// this handle with [`Cx::external`](crate::Cx::external).
 ///
-/// Those find their PE through a thread-local, so they panic if another thread uses them directly.
+/// Proxies, callbacks and readonlies find their PE through a thread-local, so they panic if another
+/// thread uses them directly.
 ///
 /// While an `External` exists the job is never reported as
 /// [stalled](crate::JobError#the-stall-report), since its thread may yet send. So keep one alive

@@ -99,7 +99,7 @@ rebased!(TreePosition, |rebase, TreePosition { multicast, home, .. }| {
 /// An element that is destroyed drops out of the reductions that it has not contributed to. That
 /// covers every handle that it still holds, and the last 256 that it has dropped unused.
 ///
-/// Its PE remembers this until it has heard of 65,536 other such dropouts. If the other members
+/// The element's PE remembers a dropout until it has heard of 65,536 others. If the other members
 /// leave their handles unused for longer, a reduction through them ends in a stall report.
 #[doc(alias = "CkSectionInfo")]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -30,8 +30,8 @@ use crate::world::{Reach, World};
 /// A nodegroup's ordinary entries run on any PE of its process, several at once. They therefore
 /// take `&self`, and the type must be `Send + Sync`. No other kind of chare needs either trait.
 ///
-/// Its `[exclusive]`, `[threaded]` and SDAG entries run on the process's first PE, and no other
-/// entry of the branch runs beside them. Messages that arrive meanwhile are queued again.
+/// A nodegroup's `[exclusive]`, `[threaded]` and SDAG entries run on the process's first PE, and no
+/// other entry of the branch runs beside them. Messages that arrive meanwhile are queued again.
 ///
 /// # The order of constructors
 ///

@@ -64,10 +64,10 @@ pub(super) type Welcome = Result<(KeeperConfig, Admission), String>;
 /// The first value that a keeper sends one that it has started.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Invitation {
-    /// It is one of the job's first keepers. So many listening sockets follow, which the others have the address of.
-    /// Its clock runs from the uptime `began`.
+    /// The invited keeper is one of the job's first. So many listening sockets follow, which the others have the address of.
+    /// That keeper's clock runs from the uptime `began`.
     Found { admission: Admission, address: Address, sockets: usize, began: Duration },
-    /// It is to join through the leader at this address.
+    /// The invited keeper is to join through the leader at this address.
     Join(Address),
 }
 

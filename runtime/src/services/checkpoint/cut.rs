@@ -293,7 +293,7 @@ impl<C: Migratable> Cx<C> {
     /// callback is [told the outcome](Checkpointed), and [`checkpoint`](Self::checkpoint) lists
     /// what can be saved.
     ///
-    /// Such a checkpoint is called a *cut*, and [`+checkpoint`](crate::Job::checkpoint) takes the
+    /// A checkpoint of a running job is a *cut*, and [`+checkpoint`](crate::Job::checkpoint) takes the
     /// same kind. Each PE stops running calls, and holds them in their chares, until no message is
     /// on its way. It then copies its chares into memory and goes on, while a thread writes the
     /// copy. A cut therefore needs as much memory again as the chares have.
