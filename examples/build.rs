@@ -2,6 +2,7 @@
 
 const EXAMPLES: &[&str] = &[
     "checkpoints",
+    "device-transfers",
     "fib",
     "growth",
     "gups",

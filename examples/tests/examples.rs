@@ -252,6 +252,19 @@ fn offload_matches_the_serial_run() {
 }
 
 #[test]
+fn device_transfers_prints_a_row_for_each_case() {
+    for backend in backends() {
+        for layout in [Layout("+p2", None), PROCESSES] {
+            let (program, args) =
+                (env!("CARGO_BIN_EXE_device-transfers"), format!("--quick +device {backend}"));
+            let output = run(command(program, &args, layout)).succeeded();
+            let cases = Vec::from_iter(output.lines().map(|row| row.split_once(',').unwrap().0));
+            assert_eq!((cases.len(), cases[0], cases[5]), (6, "post-8", "channel-1048576"));
+        }
+    }
+}
+
+#[test]
 fn fields_prints_a_row_for_each_case() {
     for backend in backends() {
         let args = format!("{backend} 1");

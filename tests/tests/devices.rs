@@ -15,10 +15,14 @@ use charmeuse_tests::{
 const SCENARIOS: &str = env!("CARGO_BIN_EXE_scenarios");
 const SOCKETS: Layout = Layout("+p2 +n2 with-sockets", None);
 
+/// CUDA, if there is a GPU.
+fn cuda() -> Option<Backend> {
+    Backend::Cuda.device_count().is_ok().then_some(Backend::Cuda)
+}
+
 /// Each back end with the layouts that it is run on.
 fn settings() -> impl Iterator<Item = (Backend, Layout)> {
-    let cuda = Backend::Cuda.device_count().is_ok().then_some(Backend::Cuda);
-    let real = [Backend::OpenCl].into_iter().chain(cuda);
+    let real = [Backend::OpenCl].into_iter().chain(cuda());
     let host = EVERYWHERE.into_iter().chain([SOCKETS]).chain(simulated(4));
     let on_each = |backend| [ONE_PE, THREADS, PROCESSES, TCP].map(|layout| (backend, layout));
     host.map(|layout| (Backend::Host, layout)).chain(real.flat_map(on_each))
@@ -68,8 +72,21 @@ fn a_channel_keeps_its_order_and_completes_on_receipt() {
 
 #[test]
 fn a_transfer_follows_the_kernels_at_both_ends() {
-    let layouts = [ONE_PE, THREADS, PROCESSES].into_iter().chain(simulated(1));
-    passes(SCENARIOS, "device kernels +device opencl", layouts);
+    for backend in [Backend::OpenCl].into_iter().chain(cuda()) {
+        let layouts = [ONE_PE, THREADS, PROCESSES].into_iter().chain(simulated(1));
+        passes(SCENARIOS, &format!("device kernels +device {backend}"), layouts);
+    }
+}
+
+#[test]
+fn a_cuda_kernel_that_fails_ends_the_job_before_its_results_are_used() {
+    let Some(cuda) = cuda() else { return };
+    for fault in ["trap-wait", "trap-send", "trap-post"] {
+        for layout in [THREADS, PROCESSES, TCP] {
+            run(command(SCENARIOS, &format!("device {fault} +device {cuda}"), layout))
+                .failed_with(&["cuda device 0", "CUDA_ERROR_LAUNCH_FAILED"]);
+        }
+    }
 }
 
 #[test]

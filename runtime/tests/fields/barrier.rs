@@ -1,18 +1,56 @@
-//! A way to hold up an OpenCL queue, and to fail its work.
+//! Ways to hold up a device's queue, and to fail its work.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
+
+use charmeuse::device::{NativeQueue, Queue};
+
+/// Holds a queue up for long enough that work which does not wait for it goes wrong. It goes on by itself, since a
+/// driver may block the caller of a later copy. The flag is set just before.
+pub fn delay(queue: &Queue) -> Arc<AtomicBool> {
+    fn pause(is_over: &AtomicBool) {
+        std::thread::sleep(Duration::from_millis(50));
+        is_over.store(true, Ordering::SeqCst);
+    }
+
+    let is_over = Arc::new(AtomicBool::new(false));
+    let flag = is_over.clone();
+    match queue.native() {
+        #[allow(unsafe_code)]
+        NativeQueue::Cuda { stream, .. } => {
+            unsafe extern "C" fn on_stream(flag: *mut std::ffi::c_void) {
+                // SAFETY: the driver calls this once, with the reference that was given up below.
+                pause(&*unsafe { Arc::from_raw(flag.cast()) });
+            }
+            let flag = Arc::into_raw(flag).cast_mut().cast();
+            // SAFETY: the stream is alive, and the function makes no call to CUDA.
+            unsafe { cudarc::driver::sys::cuLaunchHostFunc(stream.cast(), Some(on_stream), flag) }
+                .result()
+                .unwrap();
+        }
+        _ => {
+            let barrier = Barrier::on(queue);
+            std::thread::spawn(move || {
+                pause(&flag);
+                drop(barrier);
+            });
+        }
+    }
+    is_over
+}
 
 /// Holds an OpenCL queue up until it is dropped.
 pub struct Barrier {
-    pub gate: opencl3::event::Event,
+    gate: opencl3::event::Event,
     /// PoCL 3.1 crashes on a failed command whose event has been released.
     command: opencl3::event::Event,
 }
 
 impl Barrier {
     #[allow(unsafe_code)]
-    pub fn on(queue: &charmeuse::device::Queue) -> Self {
-        let charmeuse::device::NativeQueue::OpenCl { context, queue, .. } = queue.native() else {
+    pub fn on(queue: &Queue) -> Self {
+        let NativeQueue::OpenCl { context, queue, .. } = queue.native() else {
             panic!("{queue:?} is not OpenCL's");
         };
         let event = opencl3::event::create_user_event(context).unwrap();
@@ -32,21 +70,10 @@ impl Barrier {
 
     /// Has `queue` track it, as a program does with a kernel.
     #[allow(unsafe_code)]
-    pub fn tracked_by(self, queue: &charmeuse::device::Queue) -> Self {
+    pub fn tracked_by(self, queue: &Queue) -> Self {
         // SAFETY: the event is alive, and of the queue's context.
         unsafe { queue.track(self.command.get()) }.unwrap();
         self
-    }
-
-    /// Lets `work` go on once it has had time to go wrong.
-    pub fn lifted_during<R>(self, work: impl FnOnce() -> R) -> R {
-        std::thread::scope(|scope| {
-            scope.spawn(move || {
-                std::thread::sleep(Duration::from_millis(30));
-                drop(self);
-            });
-            work()
-        })
     }
 }
 

@@ -1,13 +1,16 @@
 //! Forced and queued copies.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use charmeuse::device::{Backend, DeviceError};
 use charmeuse::field::ndarray::{Array2, s};
 use charmeuse::field::{Field, FieldError, FieldOptions, ReadOnly, Status};
 
-use crate::barrier::Barrier;
-use crate::{all, another, grid, kernel, on_host, open, queues, write_on_device};
+use crate::barrier::{Barrier, delay};
+use crate::{
+    all, another, asynchronous_queues, grid, kernel, on_host, open, queues, write_on_device,
+};
 
 #[test]
 fn a_queued_copy_to_the_device_and_then_a_sync_to_the_host_is_refused() {
@@ -92,51 +95,54 @@ fn the_queue_must_be_the_devices() {
 
 #[test]
 fn a_forgotten_wrappers_data_is_in_no_copy() {
-    let (queue, mut data) = (open(Backend::OpenCl), Array2::from_elem((6, 4), 1_u32));
-    let mut wrapper = Field::wrap(&queue, &mut data).unwrap();
-    write_on_device(&mut wrapper, 2);
-    let barrier = Barrier::on(&queue);
-    wrapper.sync_host_force(all().queue(&queue)).unwrap();
-    std::mem::forget(wrapper);
-    data.fill(3);
-    drop(barrier);
-    queue.finish().unwrap();
-    assert_eq!(data, Array2::from_elem((6, 4), 3));
+    for queue in asynchronous_queues() {
+        let mut data = Array2::from_elem((6, 4), 1_u32);
+        let mut wrapper = Field::wrap(&queue, &mut data).unwrap();
+        write_on_device(&mut wrapper, 2);
+        delay(&queue);
+        wrapper.sync_host_force(all().queue(&queue)).unwrap();
+        std::mem::forget(wrapper);
+        data.fill(3);
+        queue.finish().unwrap();
+        assert_eq!(data, Array2::from_elem((6, 4), 3));
+    }
 }
 
 #[test]
 fn an_owners_memory_is_not_reused_before_its_queued_copy_is_done() {
-    let (home, pooled) = (open(Backend::OpenCl), FieldOptions::new().pooled());
-    let (mut field, other) = (Field::with_options(&home, (6, 4), pooled).unwrap(), another(&home));
-    write_on_device(&mut field, 2);
-    let barrier = Barrier::on(&other);
-    field.sync_host_force(all().queue(&other)).unwrap();
-    let mut next = barrier.lifted_during(|| {
-        drop(field);
-        Field::with_options(&home, (6, 4), pooled.initial(5)).unwrap()
-    });
-    other.finish().unwrap();
-    assert_eq!(on_host(&mut next), [5; 24]);
+    let pooled = FieldOptions::new().pooled();
+    for options in [pooled, pooled.pinned()] {
+        for home in asynchronous_queues() {
+            let mut field = Field::with_options(&home, (6, 4), options).unwrap();
+            let other = another(&home);
+            write_on_device(&mut field, 2);
+            delay(&other);
+            field.sync_host_force(all().queue(&other)).unwrap();
+            drop(field);
+            let mut next = Field::with_options(&home, (6, 4), options.initial(5)).unwrap();
+            other.finish().unwrap();
+            assert_eq!(on_host(&mut next), [5; 24]);
+        }
+    }
 }
 
 #[test]
 fn copies_follow_the_kernels_of_other_queues() {
-    let home = open(Backend::OpenCl);
-    let (mut field, other) = (grid(&home, 1), another(&home));
-    field.sync_device(ReadOnly).unwrap();
-    let barrier = Barrier::on(&home);
-    write_on_device(&mut field, 2);
-    let sum =
-        barrier.lifted_during(|| field.get_host_data_force(all().queue(&other)).unwrap().sum());
-    assert_eq!(sum, 48);
+    for home in asynchronous_queues() {
+        let (mut field, other) = (grid(&home, 1), another(&home));
+        field.sync_device(ReadOnly).unwrap();
+        delay(&home);
+        write_on_device(&mut field, 2);
+        assert_eq!(field.get_host_data_force(all().queue(&other)).unwrap().sum(), 48);
 
-    // A kernel that comes after the wait.
-    let view = field.get_device_data_force(all().queue(&other)).unwrap();
-    other.finish().unwrap();
-    let barrier = Barrier::on(&other);
-    kernel::fill(view, 3);
-    let values = barrier.lifted_during(|| field.set_device_fresh().map(|()| on_host(&mut field)));
-    assert_eq!(values.unwrap(), [3; 24]);
+        // A kernel that comes after the wait.
+        let view = field.get_device_data_force(all().queue(&other)).unwrap();
+        other.finish().unwrap();
+        delay(&other);
+        kernel::fill(view, 3);
+        field.set_device_fresh().unwrap();
+        assert_eq!(on_host(&mut field), [3; 24]);
+    }
 }
 
 #[test]
@@ -175,18 +181,11 @@ fn a_kernel_that_has_failed_fails_all_that_would_use_its_results() {
 /// OpenCL would keep the memory for them by itself, but CUDA does not promise to.
 #[test]
 fn device_memory_is_freed_only_after_its_kernels() {
-    let home = open(Backend::OpenCl);
-    let mut buffer = home.zeroed(4).unwrap();
-    let barrier = Barrier::on(&home);
-    kernel::fill(buffer.as_device_mut().unwrap(), 1);
-    // SAFETY: the event is alive, and the new handle releases what is retained here.
-    #[allow(unsafe_code)]
-    let gate = unsafe { opencl3::event::retain_event(barrier.gate.get()) }
-        .map(|()| opencl3::event::Event::new(barrier.gate.get()))
-        .unwrap();
-    let status = barrier.lifted_during(|| {
+    for home in asynchronous_queues() {
+        let mut buffer = home.zeroed(4).unwrap();
+        let is_over = delay(&home);
+        kernel::fill(buffer.as_device_mut().unwrap(), 1);
         drop(buffer);
-        gate.command_execution_status().unwrap().0
-    });
-    assert_eq!(status, opencl3::event::CL_COMPLETE);
+        assert!(is_over.load(Ordering::SeqCst));
+    }
 }

@@ -25,8 +25,13 @@ fn another(queue: &Queue) -> Queue {
 
 /// One queue on a new opening of each back end.
 fn queues() -> impl Iterator<Item = Queue> {
+    std::iter::once(open(Backend::Host)).chain(asynchronous_queues())
+}
+
+/// As [`queues`], for the back ends that work while the program goes on.
+fn asynchronous_queues() -> impl Iterator<Item = Queue> {
     let cuda = Backend::Cuda.device_count().is_ok().then_some(Backend::Cuda);
-    [Backend::Host, Backend::OpenCl].into_iter().chain(cuda).map(open)
+    std::iter::once(Backend::OpenCl).chain(cuda).map(open)
 }
 
 /// Six blocks of four, each element `value`, in memory that is allocated on its first use.

@@ -254,19 +254,28 @@ async fn kernels(cx: &Own, queue: &Queue) -> Result {
 /// a vector that the error frees.
 fn unfinished(queue: &Queue) -> Result {
     let mut buffer = queue.zeroed::<i32>(CHUNK)?;
-    let kernel =
-        slow::fill(buffer.as_device_mut().expect("it is there"), 7, Duration::from_millis(100));
+    let kernel = slow::fill_with_opencl(
+        buffer.as_device_mut().expect("it is there"),
+        7,
+        Duration::from_millis(100),
+    );
     assert!(buffer.download().unwrap_err().to_string().contains("CL_OUT_OF_RESOURCES"));
     assert_eq!(kernel.command_execution_status()?.0, opencl3::event::CL_COMPLETE);
     Ok(())
 }
 
-/// With a driver that fails the kernel within `clFinish`, and then reports success.
+/// With a driver that fails the kernel within `clFinish`. PoCL then reports success, and NVIDIA's the failure.
 fn untracked(queue: &Queue) -> Result {
     let mut buffer = queue.zeroed::<i32>(1)?;
     // PoCL 3.1 crashes on a failed command whose event has been released.
-    std::mem::forget(slow::fill(buffer.as_device_mut().expect("it is there"), 7, Duration::MAX));
-    assert!(queue.finish().unwrap_err().to_string().contains("a command ended with status -"));
+    std::mem::forget(slow::fill_with_opencl(
+        buffer.as_device_mut().expect("it is there"),
+        7,
+        Duration::MAX,
+    ));
+    let error = queue.finish().unwrap_err().to_string();
+    let causes = ["a command ended with status -", "CL_OUT_OF_RESOURCES"];
+    assert!(causes.iter().any(|cause| error.contains(cause)), "{error}");
     assert!(buffer.download().is_err());
     Ok(())
 }
@@ -350,6 +359,23 @@ async fn fail(cx: &Own, queue: &Queue, fault: &str) -> Result {
         }
         "plain" if is_first => _ = cx.channel::<i32, _>(other(cx), 0),
         "plain" => _ = cx.device_channel::<i32, _>(other(cx), 0, queue.device()),
+        "trap-wait" => {
+            slow::trap(queue);
+            queue.when_done(AsFuture).await;
+        }
+        "trap-send" | "trap-post" => {
+            let buffer = queue.zeroed::<i32>(CHUNK)?;
+            if is_first == (fault == "trap-send") {
+                slow::trap(queue);
+            }
+            match is_first {
+                true => other(cx).load(0, CHUNK, buffer),
+                false => _ = cx.post_buffer(buffer, 0),
+            }
+            // Freeing this would wait for the kernel, and so would keep the PE from the transfer.
+            std::mem::forget(three);
+            panic!("{:?} came", loaded(cx, 0).await);
+        }
         "exit" => {
             for round in 0..3 {
                 other(cx).load(round, 5 * CHUNK, queue.zeroed(5 * CHUNK)?);
