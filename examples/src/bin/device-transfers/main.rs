@@ -80,6 +80,8 @@ impl device_transfers::SideEntries for Side {
                         println!("{name}-{bytes},{each}");
                     }
                 }
+                // The check would hold up the last transfer, which the other side is timing.
+                cx.world().barrier().await?;
                 if target.download()? != filling(1 - cx.index()) {
                     return Err("a transfer went wrong".into());
                 }

@@ -77,9 +77,36 @@ unsafe impl Sync for Cuda {}
 impl Cuda {
     /// Calls `work` with the context current. It stays so, for UCX and for the program's kernels.
     fn with<T>(&self, work: impl FnOnce() -> Result<T, DriverError>) -> BackendResult<T> {
+        Ok(self.make_current().and_then(|()| work())?)
+    }
+
+    /// Calls `work` as [`with`](Self::with) does, unless the event is [`HAPPENED`].
+    fn with_event(
+        &self,
+        event: RawEvent,
+        work: impl FnOnce(sys::CUevent) -> Result<(), DriverError>,
+    ) -> Result<(), DriverError> {
+        if event.0 == HAPPENED.0 {
+            return Ok(());
+        }
+        self.make_current().and_then(|()| work(event.0.cast()))
+    }
+
+    fn make_current(&self) -> Result<(), DriverError> {
         // SAFETY: `open` has retained the context, and only dropping `self` releases it.
-        unsafe { ctx::set_current(self.context) }?;
-        Ok(work()?)
+        unsafe { ctx::set_current(self.context) }
+    }
+}
+
+/// Stands for an event on a stream that had no work left. A real one would have to pass through the GPU, and so
+/// would wait for this process's turn where several share it.
+const HAPPENED: RawEvent = RawEvent(ptr::null_mut());
+
+/// Whether a query of a stream or an event has found its work done.
+fn is_ready(query: Result<(), DriverError>) -> Result<bool, DriverError> {
+    match query {
+        Err(DriverError(CUresult::CUDA_ERROR_NOT_READY)) => Ok(false),
+        outcome => outcome.map(|()| true),
     }
 }
 
@@ -166,39 +193,45 @@ impl Driver for Cuda {
         Ok(())
     }
 
-    unsafe fn record(&self, queue: RawQueue) -> BackendResult<RawEvent> {
+    unsafe fn record(&self, queue: RawQueue, timing: Timing) -> BackendResult<RawEvent> {
+        let stream = queue.0.cast();
         self.with(|| {
-            let made = event::create(sys::CUevent_flags::CU_EVENT_DEFAULT)?;
+            let flags = match timing {
+                Timing::Timed => sys::CUevent_flags::CU_EVENT_DEFAULT,
+                // SAFETY: by `Driver`'s contract the queue is live.
+                Timing::Untimed if is_ready(unsafe { sys::cuStreamQuery(stream) }.result())? => {
+                    return Ok(HAPPENED);
+                }
+                Timing::Untimed => sys::CUevent_flags::CU_EVENT_DISABLE_TIMING,
+            };
+            let made = event::create(flags)?;
             // SAFETY: the event is new, and by `Driver`'s contract the queue is live.
-            unsafe {
-                event::record(made, queue.0.cast()).inspect_err(|_| _ = event::destroy(made))
-            }?;
+            unsafe { event::record(made, stream).inspect_err(|_| _ = event::destroy(made)) }?;
             Ok(RawEvent(made.cast()))
         })
     }
 
     unsafe fn drop_event(&self, event: RawEvent) {
         // SAFETY: by `Driver`'s contract the event is live. CUDA keeps one that is still pending.
-        _ = self.with(|| unsafe { event::destroy(event.0.cast()) });
+        _ = self.with_event(event, |event| unsafe { event::destroy(event) });
     }
 
     unsafe fn follow(&self, queue: RawQueue, event: RawEvent) -> BackendResult<()> {
         let flags = sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
         // SAFETY: by `Driver`'s contract the handles are live and this device's.
-        self.with(|| unsafe { stream::wait_event(queue.0.cast(), event.0.cast(), flags) })
+        Ok(self.with_event(event, |event| unsafe {
+            stream::wait_event(queue.0.cast(), event, flags)
+        })?)
     }
 
     unsafe fn has_happened(&self, _: RawQueue, event: RawEvent) -> BackendResult<bool> {
         // SAFETY: by `Driver`'s contract the handles are live and this device's.
-        self.with(|| match unsafe { event::query(event.0.cast()) } {
-            Err(DriverError(CUresult::CUDA_ERROR_NOT_READY)) => Ok(false),
-            outcome => outcome.map(|()| true),
-        })
+        Ok(is_ready(self.with_event(event, |event| unsafe { event::query(event) }))?)
     }
 
     unsafe fn wait(&self, _: RawQueue, event: RawEvent) -> BackendResult<()> {
         // SAFETY: by `Driver`'s contract the handles are live and this device's.
-        self.with(|| unsafe { event::synchronize(event.0.cast()) })
+        Ok(self.with_event(event, |event| unsafe { event::synchronize(event) })?)
     }
 
     unsafe fn between(&self, first: RawEvent, second: RawEvent) -> BackendResult<Duration> {

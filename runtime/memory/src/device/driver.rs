@@ -48,6 +48,13 @@ pub(super) enum CopyAddress {
     Device(RawMemory, usize),
 }
 
+/// Whether an event notes when it happens, which makes it slower.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Timing {
+    Timed,
+    Untimed,
+}
+
 /// A queue as its driver knows it, for launching kernels. The handles stay the queue's, and are
 /// valid while it or a clone lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,14 +134,14 @@ pub(super) trait Driver: Send + Sync {
     unsafe fn track(&self, queue: RawQueue, event: RawEvent) -> BackendResult<()>;
 
     /// An event that happens when the work queued so far is done.
-    unsafe fn record(&self, queue: RawQueue) -> BackendResult<RawEvent>;
+    unsafe fn record(&self, queue: RawQueue, timing: Timing) -> BackendResult<RawEvent>;
     unsafe fn drop_event(&self, event: RawEvent);
     /// Has the queue's later work wait for the event.
     unsafe fn follow(&self, queue: RawQueue, event: RawEvent) -> BackendResult<()>;
     /// Polls an event. Here and in `wait`, `queue` is the one that the event was recorded on.
     unsafe fn has_happened(&self, queue: RawQueue, event: RawEvent) -> BackendResult<bool>;
     unsafe fn wait(&self, queue: RawQueue, event: RawEvent) -> BackendResult<()>;
-    /// The time between two events that have happened.
+    /// The time between two timed events that have happened.
     unsafe fn between(&self, first: RawEvent, second: RawEvent) -> BackendResult<Duration>;
 }
 

@@ -77,7 +77,7 @@ impl Driver for HostDriver {
         Ok(())
     }
 
-    unsafe fn record(&self, _: RawQueue) -> BackendResult<RawEvent> {
+    unsafe fn record(&self, _: RawQueue, _: Timing) -> BackendResult<RawEvent> {
         Ok(RawEvent(ptr::without_provenance_mut(self.opened.elapsed().as_nanos() as usize)))
     }
 

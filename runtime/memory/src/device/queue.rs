@@ -157,6 +157,14 @@ impl Queue {
         self.call("order two queues", |driver| unsafe { driver.follow(self.0.raw, event.0.raw) })
     }
 
+    fn record(&self, timing: Timing) -> Result<QueueEvent> {
+        let last = self.last();
+        // SAFETY: `self` keeps the driver's queue alive.
+        let raw =
+            self.call("record an event", |driver| unsafe { driver.record(self.0.raw, timing) })?;
+        Ok(QueueEvent(Arc::new(EventInner { queue: self.clone(), raw, timing, last })))
+    }
+
     fn last(&self) -> CopyNumber {
         CopyNumber(self.0.queued.load(Acquire))
     }
@@ -183,6 +191,8 @@ pub trait QueueExt {
     fn has_awaited(&self, copy: CopyNumber) -> bool;
     /// Records an event that completes with the work queued so far.
     fn record_event(&self) -> Result<QueueEvent>;
+    /// As [`record_event`](Self::record_event), for an event that [`QueueEvent::since`] can time.
+    fn record_timed_event(&self) -> Result<QueueEvent>;
     /// Has later work here wait for the work so far on `other`, a queue of the same device.
     fn wait_for_queue(&self, other: &Self) -> Result<()>;
 }
@@ -198,10 +208,11 @@ impl QueueExt for Queue {
     }
 
     fn record_event(&self) -> Result<QueueEvent> {
-        let last = self.last();
-        // SAFETY: `self` keeps the driver's queue alive.
-        let raw = self.call("record an event", |driver| unsafe { driver.record(self.0.raw) })?;
-        Ok(QueueEvent(Arc::new(EventInner { queue: self.clone(), raw, last })))
+        self.record(Timing::Untimed)
+    }
+
+    fn record_timed_event(&self) -> Result<QueueEvent> {
+        self.record(Timing::Timed)
     }
 
     fn wait_for_queue(&self, other: &Self) -> Result<()> {
@@ -243,6 +254,7 @@ pub struct QueueEvent(Arc<EventInner>);
 struct EventInner {
     queue: Queue,
     raw: RawEvent,
+    timing: Timing,
     /// The last copy that was queued before the event.
     last: CopyNumber,
 }
@@ -276,10 +288,11 @@ impl QueueEvent {
         outcome
     }
 
-    /// The device's time since an earlier event of the same queue. Both must be complete.
+    /// The device's time since an earlier event of the same queue. Both must be timed, and complete.
     pub fn since(&self, earlier: &Self) -> Result<Duration> {
         assert_eq!(self.queue(), earlier.queue());
-        // SAFETY: both events are alive, and their queues were just compared.
+        assert!([self, earlier].iter().all(|event| event.0.timing == Timing::Timed));
+        // SAFETY: both events are alive, and were just checked.
         let between = |driver: &dyn Driver| unsafe { driver.between(earlier.0.raw, self.0.raw) };
         self.queue().call("time a copy", between)
     }

@@ -135,7 +135,7 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
             None => (host::store(&mut self.host).expect(PROVIDED), bytes.clone()),
         };
         queue.wait_for_queue(&self.home)?;
-        let (began, device) = (queue.record_event()?, self.device.as_mut().expect(PROVIDED));
+        let (began, device) = (queue.record_timed_event()?, self.device.as_mut().expect(PROVIDED));
         let (copy, usage) = match to {
             Side::Host => {
                 (device.copy_on(queue, at..at + here.len(), host, here.start)?, AccessMode::Write)
@@ -147,7 +147,7 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
         }
         let on_queue = self.queued.extend(queue, copy);
         let staged = staging.map(|staging| (blocks, staging));
-        let events = [began, queue.record_event()?];
+        let events = [began, queue.record_timed_event()?];
         on_queue.copies.push_back(QueuedCopy { to, events, staged });
         Ok(())
     }

@@ -242,7 +242,7 @@ impl Driver for OpenCl {
         commands.poll()
     }
 
-    unsafe fn record(&self, queue: RawQueue) -> BackendResult<RawEvent> {
+    unsafe fn record(&self, queue: RawQueue, _: Timing) -> BackendResult<RawEvent> {
         // A new marker may succeed, and would let other queues use what a failed kernel has left.
         self.commands_on(queue).check()?;
         // SAFETY: by `Driver`'s contract the queue is live. This call owns the marker's second reference.
