@@ -5,22 +5,11 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { LONGEST = 1 << 15, ITERATIONS_PER_RUN = 1 << 23, MOST_TASKS = 40000, MOST_COLUMNS = 16 };
-typedef enum { STENCIL, BUTTERFLY } Dependencies;
+#include "grain.h"
+
 static int rank, ranks;
 
-static __attribute__((noinline)) void compute(long iterations) {
-  double values[24];
-  for (int i = 0; i < 24; i++) values[i] = 1.5;
-  __asm__ volatile("" : "+m"(values));
-  for (long turn = 0; turn < iterations; turn++)
-#pragma GCC unroll 24
-    for (int i = 0; i < 24; i++) values[i] = values[i] * 0.5 + 1.0;
-  __asm__ volatile("" : "+m"(values));
-}
-
-/* The nanoseconds of so many steps. */
-static double run(Dependencies dependencies, int per_rank, long steps, long iterations) {
+static double run_graph(Dependencies dependencies, int per_rank, long steps, long iterations) {
   int width = per_rank * ranks, first = per_rank * rank, levels = width > 1 ? 31 - __builtin_clz(width) : 1;
   long outputs[MOST_COLUMNS][2], inputs[MOST_COLUMNS][2][2];
   MPI_Request requests[4 * MOST_COLUMNS];
@@ -54,20 +43,6 @@ static double run(Dependencies dependencies, int per_rank, long steps, long iter
   double mine = (MPI_Wtime() - began) * 1e9, longest;
   MPI_Allreduce(&mine, &longest, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
   return longest;
-}
-
-/* As `shortest_task` in the example's `column.rs`. */
-static double shortest_task(Dependencies dependencies, int per_rank) {
-  double peak = 0, longer = 0, longer_efficiency = 1;
-  for (long iterations = LONGEST; iterations > 0; iterations /= 2) {
-    long tasks = ITERATIONS_PER_RUN / iterations, steps = (tasks < MOST_TASKS ? tasks : MOST_TASKS) / per_rank;
-    double length = run(dependencies, per_rank, steps, iterations) / (steps * per_rank);
-    if (iterations / length > peak) peak = iterations / length;
-    double efficiency = iterations / length / peak;
-    if (efficiency < 0.5) return length + (longer - length) * (0.5 - efficiency) / (longer_efficiency - efficiency);
-    longer = length, longer_efficiency = efficiency;
-  }
-  return longer;
 }
 
 int main(int argc, char **argv) {

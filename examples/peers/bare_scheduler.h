@@ -1,0 +1,87 @@
+/* The least that runs messages on one or two pinned threads: a ring for each pair, and a function pointer in each message.
+ *
+ * A message has its receiver's address, and is read where it lies. Nothing checks types, borrows or the room in a ring, and
+ * nothing can sleep, move or be saved. */
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <time.h>
+
+enum { RING_BYTES = 256 << 10, LONGEST_MESSAGE = 256 };
+typedef void Handler(void *object, const void *data);
+typedef struct { Handler *handler; void *object; long bytes; } Header;
+
+static struct {
+  _Alignas(128) long written;
+  /* The reader sees what a handler has sent once that has returned, so a burst costs one crossing and then streams. */
+  _Alignas(128) atomic_long published;
+  _Alignas(128) long read;
+  _Alignas(128) char bytes[RING_BYTES + LONGEST_MESSAGE];
+} rings[2][2];
+static _Alignas(128) atomic_int unfinished;
+static _Alignas(128) int threads = 2;
+static _Thread_local int me;
+
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * 1e9 + time.tv_nsec;
+}
+
+static inline long after(long position, long bytes) { return position + bytes < RING_BYTES ? position + bytes : 0; }
+
+/* Adds a message, and returns the place for its data. */
+static inline void *post(int to, Handler *handler, void *object, long data_bytes) {
+  __auto_type ring = &rings[me][to];
+  Header *header = (Header *)(ring->bytes + ring->written);
+  *header = (Header){handler, object, sizeof(Header) + data_bytes};
+  ring->written = after(ring->written, header->bytes);
+  return header + 1;
+}
+
+static inline void publish(long *published) {
+  __auto_type ring = &rings[me][!me];
+  if (*published != ring->written) atomic_store_explicit(&ring->published, *published = ring->written, memory_order_release);
+}
+
+/* Tells the scheduler that one of the objects that it waits for is done. */
+static void finish(void) { unfinished--; }
+
+static void *schedule(void *start) {
+  long published = 0;
+  cpu_set_t core;
+  CPU_ZERO(&core);
+  CPU_SET(me, &core);
+  pthread_setaffinity_np(pthread_self(), sizeof core, &core);
+  ((void (*)(void))start)();
+  publish(&published);
+  while (atomic_load_explicit(&unfinished, memory_order_relaxed))
+    for (int from = 0; from < threads; from++) {
+      __auto_type ring = &rings[from][me];
+      long end = from == me ? ring->written : atomic_load_explicit(&ring->published, memory_order_acquire);
+      while (ring->read != end) {
+        Header *header = (Header *)(ring->bytes + ring->read);
+        ring->read = after(ring->read, header->bytes);
+        header->handler(header->object, header + 1);
+        publish(&published);
+      }
+    }
+  return NULL;
+}
+
+static void *schedule_second(void *start) {
+  me = 1;
+  return schedule(start);
+}
+
+/* Calls `start` on each thread, and runs messages until so many objects have finished. Returns the nanoseconds of that. */
+static double run(void (*start)(void), int objects) {
+  pthread_t second;
+  for (int i = 0; i < 4; i++) rings[i / 2][i % 2].written = rings[i / 2][i % 2].published = rings[i / 2][i % 2].read = 0;
+  unfinished = objects;
+  double began = now();
+  if (threads == 2) pthread_create(&second, NULL, schedule_second, start);
+  schedule(start);
+  if (threads == 2) pthread_join(second, NULL);
+  return now() - began;
+}
