@@ -49,10 +49,6 @@ static void finish(void) { unfinished--; }
 
 static void *schedule(void *start) {
   long published = 0;
-  cpu_set_t core;
-  CPU_ZERO(&core);
-  CPU_SET(me, &core);
-  pthread_setaffinity_np(pthread_self(), sizeof core, &core);
   ((void (*)(void))start)();
   publish(&published);
   while (atomic_load_explicit(&unfinished, memory_order_relaxed))
@@ -74,13 +70,21 @@ static void *schedule_second(void *start) {
   return schedule(start);
 }
 
+static void pin(pthread_t thread, int number) {
+  cpu_set_t core;
+  CPU_ZERO(&core);
+  CPU_SET(number, &core);
+  pthread_setaffinity_np(thread, sizeof core, &core);
+}
+
 /* Calls `start` on each thread, and runs messages until so many objects have finished. Returns the nanoseconds of that. */
 static double run(void (*start)(void), int objects) {
   pthread_t second;
   for (int i = 0; i < 4; i++) rings[i / 2][i % 2].written = rings[i / 2][i % 2].published = rings[i / 2][i % 2].read = 0;
   unfinished = objects;
+  pin(pthread_self(), 0);
   double began = now();
-  if (threads == 2) pthread_create(&second, NULL, schedule_second, start);
+  if (threads == 2) pthread_create(&second, NULL, schedule_second, start), pin(second, 1);
   schedule(start);
   if (threads == 2) pthread_join(second, NULL);
   return now() - began;
