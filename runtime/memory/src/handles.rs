@@ -12,7 +12,7 @@ use crate::heap::{HeapBorrower, LoanId};
 use crate::parallel_copy::copy_with_help;
 use crate::pool::{InitialBytes, SMALLEST_POOLED};
 use crate::pooled::PooledArc;
-use crate::prefetch::{Leaving, prefetch_bytes};
+use crate::prefetch::{BlockUse, Leaving, prefetch_bytes};
 use crate::storage::{LoanToken, MemoryKind, Owner, Storage};
 use crate::strides::{Cursor, copy_strided};
 
@@ -106,18 +106,20 @@ impl Source {
         Self::from(copy).with_release_hook(move |_| drop(self))
     }
 
-    /// Prepares for another thread to drop this. The last handle to a small `Vec` gets a copy, so that the `Vec` is freed here.
+    /// Prepares for another thread to read this and drop it. The last handle to a small `Vec` gets a copy, so that the `Vec` is freed here.
     #[inline]
     pub fn repack(&mut self) {
+        let mut usage = BlockUse::Read;
         if self.storage.bytes < SMALLEST_POOLED && self.storage.is_unique() {
             if let Owner::Vec(_) = self.storage.owner {
                 *self = Self::copy_of(self.storage.element, self.bytes());
             }
             if let Owner::Block(_) = self.storage.owner {
-                Leaving::note(self.storage.start.as_ptr(), self.bytes);
+                usage = BlockUse::TakeOver;
             }
             self.storage.note_leaving();
         }
+        Leaving::note(self.storage.start.as_ptr(), self.bytes, usage);
     }
 
     /// As [`into_sink`](Self::into_sink), but the only handle to another process's memory gets a copy.

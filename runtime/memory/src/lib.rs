@@ -87,7 +87,7 @@ pub use parcel::Parcel;
 #[cfg(feature = "fields")]
 pub use pending_copies::PendingCopies;
 pub use pool::BufferPool;
-pub use prefetch::{Leaving, prefetch};
+pub use prefetch::{BlockHint, Leaving, prefetch};
 pub use raw_numbers::{RawReader, as_raw_numbers, raw_reader};
 pub use region::Region;
 pub use registration::Registrar;

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit, needs_drop};
 use std::ptr::NonNull;
 
-use crate::prefetch::Leaving;
+use crate::prefetch::{BlockUse, Leaving};
 use crate::small_blocks::{self, LARGEST_SMALL};
 use crate::spares::{recycle_vec, spare_vec};
 
@@ -84,7 +84,7 @@ impl<T> PackedVec<T> {
             room.as_mut_ptr().cast()
         } else {
             let block = small_blocks::allocate(layout).as_ptr();
-            Leaving::note(block, layout.size());
+            Leaving::note(block, layout.size(), BlockUse::TakeOver);
             *room[0].write(block)
         };
         // SAFETY: the target has room for the elements, which need no dropping. The vector is then empty.

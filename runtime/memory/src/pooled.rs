@@ -7,7 +7,7 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering, fence};
 
-use crate::prefetch::Leaving;
+use crate::prefetch::{BlockUse, Leaving, prefetch_to_write};
 use crate::small_blocks;
 
 /// The only pointer to a value.
@@ -27,7 +27,7 @@ impl<T> PooledBox<T> {
 
     #[inline]
     pub(crate) fn leaving(self) -> Self {
-        Leaving::note(self.0.as_ptr(), size_of::<T>());
+        Leaving::note(self.0.as_ptr(), size_of::<T>(), BlockUse::TakeOver);
         self
     }
 
@@ -92,7 +92,7 @@ impl<T> PooledArc<T> {
 
     #[inline]
     pub(crate) fn note_leaving(&self) {
-        Leaving::note(self.0.as_ptr(), size_of::<Counted<T>>());
+        Leaving::note(self.0.as_ptr(), size_of::<Counted<T>>(), BlockUse::TakeOver);
     }
 
     /// Whether there is no other pointer. If so, all uses of the others happened before this call.
@@ -120,9 +120,13 @@ impl<T> PooledArc<T> {
     /// The pointer must not be used or dropped afterwards.
     #[inline]
     unsafe fn release(&mut self) -> Option<PooledBox<Counted<T>>> {
-        // Reading the count first would spare the only owner a locked instruction, but fetch a shared count's cache line twice.
-        (self.count().fetch_sub(1, Ordering::Release) == 1).then_some(())?;
-        fence(Ordering::Acquire);
+        // The only owner needs no locked instruction, which would wait for all of this core's stores. The prefetch keeps
+        // a shared count's cache line from being fetched twice.
+        prefetch_to_write(self.count());
+        if !self.is_unique() {
+            (self.count().fetch_sub(1, Ordering::Release) == 1).then_some(())?;
+            fence(Ordering::Acquire);
+        }
         Some(PooledBox(self.0, PhantomData))
     }
 }

@@ -1,7 +1,7 @@
 //! Fetches the memory of the messages that wait, while earlier ones run.
 //!
 //! A cache line that another core has written takes as long to come as ten short messages take to run. So a thread that packs a message
-//! notes which blocks [leave](Leaving) with it, and its receiver asks for those a few messages ahead.
+//! notes which blocks [leave](Leaving) with it, and its receiver asks for those at once, and in a burst a few messages ahead.
 
 use std::cell::Cell;
 
@@ -33,7 +33,7 @@ pub(crate) fn prefetch_bytes(start: *const u8, bytes: usize) {
 
 /// As [`prefetch`], and takes the line away from other cores.
 #[inline(always)]
-fn prefetch_to_write<T>(address: *const T) {
+pub(crate) fn prefetch_to_write<T>(address: *const T) {
     // SAFETY: a prefetch changes nothing that a program can see, and never faults.
     #[cfg(all(target_arch = "x86_64", not(miri)))]
     unsafe {
@@ -47,40 +47,77 @@ fn prefetch_to_write<T>(address: *const T) {
     _ = address;
 }
 
-/// The last two blocks that a message takes to another thread. This is only a hint, so any value is harmless.
-///
-/// Each word is the address of a block's first line plus its number of lines, or 0.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Leaving(pub [usize; 2]);
+/// What the receiver of a message does with a block.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum BlockUse {
+    /// It only reads the block, which the sender keeps.
+    Read = 0,
+    /// It reads the block, and then writes it: it frees it, or fills it with a message of its own.
+    TakeOver = 1,
+}
 
-thread_local!(static LEAVING: Cell<Leaving> = const { Cell::new(Leaving([0; 2])) });
+/// Where a block is, as a hint for a prefetch, so any value is harmless.
+///
+/// From the top, its bits are the number of the block's first line, how many lines to fetch, the [`BlockUse`], and
+/// [`SPARE_BITS`](Self::SPARE_BITS) that mean nothing. All zeros are no block.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct BlockHint(pub usize);
+
+impl BlockHint {
+    /// How many of the lowest bits are zero in a new hint, and are ignored in any.
+    pub const SPARE_BITS: u32 = 2;
+    const COUNT_BITS: u32 = MOST_LINES.ilog2() + 1;
+
+    #[inline]
+    fn new(address: usize, bytes: usize, usage: BlockUse) -> Self {
+        let lines = bytes.div_ceil(LINE).min(MOST_LINES);
+        Self(
+            (((address / LINE) << Self::COUNT_BITS | lines) << 1 | usage as usize)
+                << Self::SPARE_BITS,
+        )
+    }
+
+    /// Whether this names a block.
+    #[inline(always)]
+    pub fn is_some(self) -> bool {
+        self.0 >> Self::SPARE_BITS != 0
+    }
+
+    /// Asks for the block.
+    #[inline]
+    pub fn prefetch(self) {
+        let lines = self.lines().map(std::ptr::without_provenance::<u8>);
+        match self.0 >> Self::SPARE_BITS & 1 == BlockUse::TakeOver as usize {
+            true => lines.for_each(prefetch_to_write),
+            false => lines.for_each(prefetch),
+        }
+    }
+
+    #[inline(always)]
+    fn lines(self) -> impl Iterator<Item = usize> {
+        let word = self.0 >> (Self::SPARE_BITS + 1);
+        let (first, count) = (word >> Self::COUNT_BITS, word % (1 << Self::COUNT_BITS));
+        (first..first + count).map(|line| line * LINE)
+    }
+}
+
+/// The last two blocks that a message takes to another thread, of which the later comes first.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Leaving(pub [BlockHint; 2]);
+
+thread_local!(static LEAVING: Cell<Leaving> = const { Cell::new(Leaving([BlockHint(0); 2])) });
 
 impl Leaving {
-    /// Notes a block of the message that this thread is packing. The receiver will take it out of this core's cache.
+    /// Notes a block of the message that this thread is packing.
     #[inline]
-    pub(crate) fn note<T>(start: *const T, bytes: usize) {
-        let lines = bytes.div_ceil(LINE).min(MOST_LINES);
-        LEAVING.set(Self([start.addr() / LINE * LINE + lines, LEAVING.get().0[0]]));
+    pub(crate) fn note<T>(start: *const T, bytes: usize, usage: BlockUse) {
+        LEAVING.set(Self([BlockHint::new(start.addr(), bytes, usage), LEAVING.get().0[0]]));
     }
 
     /// Takes the notes for the message that has just been packed, if there are any.
     #[inline(always)]
     pub fn take() -> Option<Self> {
-        (LEAVING.get().0[0] != 0).then(|| LEAVING.take())
-    }
-
-    /// Asks for the blocks. The receiver reads them, and then fills them with a message of its own.
-    #[inline]
-    pub fn prefetch(self) {
-        self.lines().for_each(|line| prefetch_to_write(std::ptr::without_provenance::<u8>(line)));
-    }
-
-    #[inline(always)]
-    fn lines(self) -> impl Iterator<Item = usize> {
-        let lines_of = |word: usize| {
-            (0..word % LINE).map(move |line| (word / LINE).wrapping_add(line).wrapping_mul(LINE))
-        };
-        self.0.into_iter().flat_map(lines_of)
+        LEAVING.get().0[0].is_some().then(|| LEAVING.take())
     }
 }
 
@@ -91,11 +128,12 @@ mod tests {
     #[test]
     fn the_last_two_blocks_are_taken_once() {
         for (address, bytes) in [(0x1000, 1), (0x2000, 65), (0x3000, 1 << 20)] {
-            Leaving::note(std::ptr::without_provenance::<u8>(address), bytes);
+            Leaving::note(std::ptr::without_provenance::<u8>(address), bytes, BlockUse::Read);
         }
-        let leaving = Leaving::take().unwrap();
-        leaving.prefetch();
-        assert!(leaving.lines().eq((0x3000..0x3400).step_by(LINE).chain([0x2000, 0x2040])));
+        let Leaving([last, before]) = Leaving::take().unwrap();
+        assert!(last.lines().eq((0x3000..0x3000 + MOST_LINES * LINE).step_by(LINE)));
+        assert!(BlockHint(before.0 | 3).lines().eq([0x2000, 0x2040]));
         assert_eq!(Leaving::take(), None);
+        [last, BlockHint(usize::MAX)].into_iter().for_each(BlockHint::prefetch);
     }
 }

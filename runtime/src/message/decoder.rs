@@ -147,7 +147,7 @@ impl<'a> Decoder<'a> {
 
     /// Handles a frame that is no active message's.
     #[inline(never)]
-    pub(super) fn receive_control(mut self, id: HandlerId) {
+    pub(super) fn receive_control(&mut self, id: HandlerId) {
         let (scheduler, from) = (&self.wire.scheduler, self.from);
         scheduler.count_received();
         if id != HandlerId::RECEIPT {
@@ -181,6 +181,7 @@ impl<'a> Decoder<'a> {
         is_due
     }
 
+    #[inline]
     fn count_dequeued(&self) {
         let cost =
             self.cost(if self.is_system { TrafficClass::System } else { TrafficClass::Prompt });

@@ -11,7 +11,7 @@ use super::options::{Options, Stamped};
 use super::payload::{Payload, Receipt};
 use super::wire::Wire;
 use crate::encoding::codec::append;
-use crate::scheduler::{TrafficClass, recycle};
+use crate::scheduler::TrafficClass;
 
 /// From here on, a payload that ends a frame is not copied into it.
 const SHORTEST_TAIL: usize = 512;
@@ -28,7 +28,7 @@ pub struct Encoder<'a> {
 impl<'a> Encoder<'a> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn new(wire: &'a Wire, to: PeId) -> Self {
-        Self { wire, to, bytes: wire.spare_frame.take(), tail: &[] }
+        Self { wire, to, bytes: wire.scheduler.spare_frame.take(), tail: &[] }
     }
 
     pub(super) fn options(&mut self, options: &Options) {
@@ -40,8 +40,6 @@ impl<'a> Encoder<'a> {
     #[inline]
     pub(super) fn transmit(&mut self, class: Option<TrafficClass>) {
         self.wire.scheduler.transmit(self.to, class, &mut self.bytes, self.tail);
-        recycle(&mut self.bytes);
-        self.wire.spare_frame.set(std::mem::take(&mut self.bytes));
     }
 
     pub(super) fn to_vec(&self) -> Vec<u8> {

@@ -15,7 +15,7 @@ pub(super) struct MessageType {
     pub(super) name: &'static str,
     pub(super) is_start: bool,
     pub(super) describe: fn() -> String,
-    pub(super) receive: fn(Decoder<'_>) -> DecodeResult<()>,
+    pub(super) receive: fn(&mut Decoder<'_>) -> DecodeResult<()>,
 }
 
 /// The types of active message in a program, numbered in the order that they were added.

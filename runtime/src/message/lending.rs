@@ -55,7 +55,9 @@ struct InHeap {
 /// payloads are under it.
 pub(super) fn send_receipt(scheduler: &Scheduler, Receipt { sender, slot }: Receipt) {
     scheduler.count_sent();
-    let mut frame = [&HandlerId::RECEIPT.0.to_ne_bytes()[..], &slot.to_ne_bytes()].concat();
+    let mut frame = scheduler.spare_frame.take();
+    frame.extend_from_slice(&HandlerId::RECEIPT.0.to_ne_bytes());
+    frame.extend_from_slice(&slot.to_ne_bytes());
     scheduler.transmit(sender, None, &mut frame, &[]);
 }
 

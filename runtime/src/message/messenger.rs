@@ -11,10 +11,11 @@ use scopeguard::{ScopeGuard, guard};
 
 use super::decoder::Decoder;
 use super::encoder::Encoder;
-use super::format::{DecodeResult, HandlerId};
+use super::format::{DecodeError, DecodeResult, HandlerId};
 use super::handlers::{Handlers, MessageType};
 use super::memo::Memo;
 use super::options::Options;
+use super::payload::Payload;
 use super::wire::Wire;
 use crate::scheduler::blame::drop_blaming;
 use crate::scheduler::recorder::Stamp;
@@ -47,7 +48,7 @@ pub(crate) trait ActiveMessage: Sized + Send + 'static {
     fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self>;
 
     /// Decodes the rest of a frame, and handles it or queues it.
-    fn receive(frame: Decoder<'_>) -> DecodeResult<()> {
+    fn receive(frame: &mut Decoder<'_>) -> DecodeResult<()> {
         decode_and_handle::<Self>(frame)
     }
 
@@ -87,8 +88,8 @@ pub(crate) trait ActiveMessage: Sized + Send + 'static {
 }
 
 /// What [`ActiveMessage::receive`] does by default.
-pub(crate) fn decode_and_handle<M: ActiveMessage>(mut frame: Decoder<'_>) -> DecodeResult<()> {
-    let message = M::decode(&mut frame)?;
+pub(crate) fn decode_and_handle<M: ActiveMessage>(frame: &mut Decoder<'_>) -> DecodeResult<()> {
+    let message = M::decode(frame)?;
     frame.end()?;
     frame.is_system = M::IS_SYSTEM;
     if frame.count_arrival(M::IS_WORK, M::IS_PACED) {
@@ -100,6 +101,15 @@ pub(crate) fn decode_and_handle<M: ActiveMessage>(mut frame: Decoder<'_>) -> Dec
         frame.queue(Task::new(message.into_work()), M::IS_PACED);
     }
     Ok(())
+}
+
+/// [`ActiveMessage::pack`] for a message that has one payload.
+#[inline(always)]
+pub(crate) fn pack_payload<M: AsMut<Payload>>(mut message: M, to: ToThread) -> impl FnOnce() -> M {
+    if to == ToThread::Another {
+        message.as_mut().repack();
+    }
+    move || message
 }
 
 /// Implements an active message's `encode` and `decode` with serde.
@@ -234,11 +244,12 @@ impl Messenger {
         let Some(id) = id else { panic!("{}", M::why_unregistered()) };
         frame.plain(&id);
         message.encode(&mut frame);
-        let options = options.copied().unwrap_or_default();
-        let class = if M::IS_SYSTEM { TrafficClass::System } else { options.traffic_class() };
         if self.scheduler.world.is_local(to) {
+            let options = options.copied().unwrap_or_default();
             self.send_frame_locally(&frame, options, M::IS_SYSTEM || M::IS_RELAY);
         } else {
+            let class = options.map_or(TrafficClass::Prompt, Options::traffic_class);
+            let class = if M::IS_SYSTEM { TrafficClass::System } else { class };
             frame.transmit(M::IS_PACED.then_some(class));
         }
     }
@@ -260,22 +271,32 @@ impl Messenger {
     }
 
     /// Handles a frame that has arrived, or queues it. One that cannot be read ends the job.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn on_frame(&self, frame: &mut Frame) {
         let (from, mut decoder) = (frame.from, Decoder::new(&self.wire, frame));
         let Ok(id) = decoder.header() else {
             return self.scheduler.fail(format!("an unreadable message came from {from}"));
         };
         let Some(message_type) = self.handlers.get(id) else { return decoder.receive_control(id) };
-        if let Some(held) = self.held.borrow_mut().as_mut().filter(|_| !message_type.is_start) {
-            return held.push(std::mem::take(frame));
+        if self.held.borrow().is_some() && !message_type.is_start {
+            return self.hold(frame);
         }
         self.frame_sender.set(Some(from));
-        if let Err(error) = (message_type.receive)(decoder) {
-            let subject = error.method().map_or_else(message_type.describe, ToString::to_string);
-            self.scheduler.fail(format!("cannot read a message for {subject}: {error}"));
+        if let Err(error) = (message_type.receive)(&mut decoder) {
+            self.fail_to_read(message_type, &error);
         }
         self.frame_sender.set(None);
+    }
+
+    #[cold]
+    fn hold(&self, frame: &mut Frame) {
+        self.held.borrow_mut().get_or_insert_default().push(std::mem::take(frame));
+    }
+
+    #[cold]
+    fn fail_to_read(&self, message_type: &MessageType, error: &DecodeError) {
+        let subject = error.method().map_or_else(message_type.describe, ToString::to_string);
+        self.scheduler.fail(format!("cannot read a message for {subject}: {error}"));
     }
 
     /// The sender of the frame that is being handled. A message that has moved does not name one.

@@ -22,7 +22,9 @@ pub(crate) use format::{DecodeResult, LONGEST_BUFFERED};
 pub(crate) use handlers::Handlers;
 pub use length::Length;
 pub(crate) use memo::Memo;
-pub(crate) use messenger::{ActiveMessage, Messenger, decode_and_handle, encoded_by_serde};
+pub(crate) use messenger::{
+    ActiveMessage, Messenger, decode_and_handle, encoded_by_serde, pack_payload,
+};
 pub use options::refnum;
 pub use options::{FirstArgument, NoInteger};
 pub(crate) use options::{Options, Refnum, Stamped, priority};

@@ -9,7 +9,7 @@ use charmeuse_net::PeId;
 
 use super::format::LONGEST_BUFFERED;
 use super::lending::{Lending, send_receipt};
-use super::options::Options;
+use super::options::{Options, Refnum};
 use super::payload::Receipt;
 use crate::scheduler::{PeLocal, Priority, Scheduler, part};
 
@@ -21,8 +21,6 @@ part! {
         pub(super) lending: Lending = Lending::new(&scheduler),
         /// In a simulation, the payloads of the frame that is being written or read within a process.
         pub(super) shared_payloads: RefCell<VecDeque<Source>>,
-        /// Memory for the next frame that is sent.
-        pub(super) spare_frame: Cell<Vec<u8>>,
         /// The options of the message that is being handled.
         pub(crate) options: Cell<Options>,
     }
@@ -42,6 +40,12 @@ impl Wire {
         let result = work();
         self.options.set(outer);
         result
+    }
+
+    /// Sets the reference number that the running code sees, and returns the one before.
+    #[inline(always)]
+    pub(crate) fn replace_refnum(&self, refnum: Option<Refnum>) -> Option<Refnum> {
+        self.options.replace(Options { refnum, ..self.options.get() }).refnum
     }
 
     /// Has this PE run `task` under `options`, when their priority says.

@@ -1,12 +1,12 @@
 //! The scheduler's side of the [`Network`]: sending frames, and reaching the provider. A failure ends the job.
 
-use std::cell::RefMut;
+use std::cell::{Cell, RefMut};
 
 use charmeuse_memory::Task;
 use charmeuse_memory::device::Backend;
 use charmeuse_net::{self as provider, Endpoint, PeId, Transport};
 
-use super::network::{Network, TrafficClass};
+use super::network::{Network, TrafficClass, recycle};
 use super::tasks::Scheduler;
 
 impl Scheduler {
@@ -33,7 +33,7 @@ impl Scheduler {
         }
     }
 
-    /// Sends a frame to another process, or holds it for credit. A failure ends the job.
+    /// Sends a frame to another process, or holds it for credit. The memory of `head` becomes the spare frame. A failure ends the job.
     #[inline]
     pub(crate) fn transmit(
         &self,
@@ -48,6 +48,8 @@ impl Scheduler {
         } else if network.has_bundles() {
             self.is_alert.set(true);
         }
+        recycle(head);
+        self.spare_frame.swap(Cell::from_mut(head));
     }
 
     /// Whether a destructor, which may run in the middle of anything, can [transmit](Self::transmit) now.

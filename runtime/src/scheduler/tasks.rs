@@ -69,6 +69,8 @@ part! {
         /// The PEs that values move to without being serialised: this process's, or in a simulation none.
         moves_to: Range<u32> = if process.is_simulated() { 0..0 } else { world.local_pes() },
         longest_inline: usize = network.borrow().as_ref().map_or(0, Network::longest_inline),
+        /// Empty memory for the next frame that is sent.
+        pub(crate) spare_frame: Cell<Vec<u8>>,
         /// The tasks of the normal priority.
         pub(super) ready: TaskQueue,
         lane: Lane = Lane::new(world.pe_count()),

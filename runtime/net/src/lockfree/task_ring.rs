@@ -1,30 +1,29 @@
 //! A bounded queue of tasks from one thread to one other.
 //!
-//! Each slot carries its own sequence number in the cache line that holds a short task, so that such a
+//! Each slot carries a stamp, which marks it as full, in the cache line that holds a short task, so that such a
 //! task costs one line transfer. The usual ring, with a shared tail index, costs two in a row.
 //!
-//! In a burst the consumer would still wait for each slot in turn, and then for the blocks that its task owns. So it asks for those ahead.
+//! The stamp also says where the task's data is, so that the consumer can ask for that without following pointers first.
+//! In a burst it would still wait for each slot in turn, and then for its task's blocks. So it asks for those ahead.
 
 use std::mem::MaybeUninit;
 
 use crossbeam_utils::CachePadded;
 
 use super::sync::{Arc, AtomicUsize, Ordering, UnsafeCell};
-use charmeuse_memory::{Leaving, Task, prefetch, read_task, write_task};
+use charmeuse_memory::{BlockHint, Leaving, Task, prefetch, read_task, write_task};
 
 /// How many tasks ahead the consumer asks for a slot, and for the blocks of the task in one.
 const SLOTS_AHEAD: usize = 8;
 const BLOCKS_AHEAD: usize = 4;
-/// The bit of a stamp which says that the ring has its task's [`Leaving`] blocks.
-const HAS_BLOCKS: usize = 1;
+/// The bit of a stamp that differs from one lap of the ring to the next. It is set in the first, since a new slot has 0.
+const LAP: usize = 1;
+/// The bit of a stamp which says that the ring has a hint for a second block of its task.
+const HAS_SECOND_BLOCK: usize = 2;
+const _: () = assert!((LAP | HAS_SECOND_BLOCK) >> BlockHint::SPARE_BITS == 0);
 
-/// The stamp of the task at `position`, without [`HAS_BLOCKS`]. It differs from those of the slot's other laps, and from a new slot's 0.
-#[inline(always)]
-fn stamp(position: usize) -> usize {
-    position.wrapping_add(1) << 1
-}
-
-/// The space for one task, which is full when it has the [`stamp`] of its position.
+/// The space for one task, which is full when its stamp has the [`LAP`] of its position. The stamp is also the
+/// [`BlockHint`] for the task's first block.
 #[repr(C, align(128))]
 struct TaskSlot {
     stamp: AtomicUsize,
@@ -35,8 +34,8 @@ struct TaskSlot {
 struct Ring {
     /// The slots, of which there are a power of two.
     slots: Box<[TaskSlot]>,
-    /// For each slot, the words of its task's [`Leaving`].
-    blocks: Box<[[AtomicUsize; 2]]>,
+    /// For each slot, the [`BlockHint`] for its task's second block.
+    second_blocks: Box<[AtomicUsize]>,
     /// How many tasks have been popped. The producer reads this once per lap.
     popped: CachePadded<AtomicUsize>,
 }
@@ -52,28 +51,40 @@ impl Ring {
     }
 
     #[inline]
-    fn front(&self) -> Option<(usize, &TaskSlot)> {
-        let position = self.popped.load(Ordering::Relaxed);
-        let slot = self.slot(position);
-        (slot.stamp.load(Ordering::Acquire) & !HAS_BLOCKS == stamp(position))
-            .then_some((position, slot))
+    fn second_block(&self, position: usize) -> &AtomicUsize {
+        &self.second_blocks[position & (self.second_blocks.len() - 1)]
     }
 
-    #[inline]
-    fn blocks(&self, position: usize) -> &[AtomicUsize; 2] {
-        &self.blocks[position & (self.blocks.len() - 1)]
-    }
-
-    /// Asks for the memory of the tasks after `position`. A slot that the producer has not reached is in this core's cache already.
+    /// The [`LAP`] bit of the task at `position`.
     #[inline(always)]
-    fn look_ahead(&self, position: usize) {
+    fn lap(&self, position: usize) -> usize {
+        usize::from(position & self.slots.len() == 0)
+    }
+
+    /// The stamp of the task at `position`, if that has been written. The answer is right only for a position that is
+    /// less than a lap ahead of `popped`, since the slot then has either that task or the one of the lap before.
+    #[inline(always)]
+    fn stamp(&self, position: usize) -> Option<usize> {
+        let stamp = self.slot(position).stamp.load(Ordering::Acquire);
+        (stamp & LAP == self.lap(position)).then_some(stamp)
+    }
+
+    /// Asks for the memory of the tasks after `position`, or if few have come for that of its own task, which has this
+    /// stamp. A slot that the producer has not reached is in this core's cache already.
+    #[inline(always)]
+    fn look_ahead(&self, position: usize, stamp: usize) {
         let [far, near] = [SLOTS_AHEAD, BLOCKS_AHEAD].map(|ahead| position.wrapping_add(ahead));
         let slot = std::ptr::from_ref(self.slot(far));
         prefetch(slot);
         prefetch(slot.wrapping_byte_add(size_of::<TaskSlot>() / 2));
-        if self.slot(near).stamp.load(Ordering::Relaxed) == stamp(near) | HAS_BLOCKS {
-            prefetch(self.blocks(far));
-            Leaving(self.blocks(near).each_ref().map(|it| it.load(Ordering::Relaxed))).prefetch();
+        let later = self.stamp(near);
+        let first_block = BlockHint(later.unwrap_or(stamp));
+        if first_block.is_some() {
+            first_block.prefetch();
+            if later.is_some_and(|stamp| stamp & HAS_SECOND_BLOCK != 0) {
+                prefetch(self.second_block(far.wrapping_add(BLOCKS_AHEAD)));
+                BlockHint(self.second_block(near).load(Ordering::Relaxed)).prefetch();
+            }
         }
     }
 
@@ -82,8 +93,9 @@ impl Ring {
     /// Only one thread at a time may pop.
     #[inline]
     unsafe fn pop(&self) -> Option<Task> {
-        let (position, slot) = self.front()?;
-        self.look_ahead(position);
+        let position = self.popped.load(Ordering::Relaxed);
+        self.look_ahead(position, self.stamp(position)?);
+        let slot = self.slot(position);
         // SAFETY: the stamp says that the value is written, and `popped` that it is not yet taken.
         let value = slot.value.with_mut(|value| unsafe { read_task(value.cast()) });
         self.popped.store(position.wrapping_add(1), Ordering::Release);
@@ -103,8 +115,9 @@ pub(crate) fn task_ring(capacity: usize) -> (Producer, Consumer) {
     let slot =
         |_| TaskSlot { stamp: AtomicUsize::new(0), value: UnsafeCell::new(MaybeUninit::uninit()) };
     let slots = (0..capacity).map(slot).collect();
-    let blocks = (0..capacity).map(|_| [0; 2].map(AtomicUsize::new)).collect();
-    let ring = Arc::new(Ring { slots, blocks, popped: CachePadded::new(AtomicUsize::new(0)) });
+    let second_blocks = (0..capacity).map(|_| AtomicUsize::new(0)).collect();
+    let ring =
+        Arc::new(Ring { slots, second_blocks, popped: CachePadded::new(AtomicUsize::new(0)) });
     (Producer { ring: ring.clone(), pushed: 0, limit: capacity }, Consumer { ring })
 }
 
@@ -146,16 +159,15 @@ impl Vacancy<'_> {
     #[inline(always)]
     pub(crate) fn fill(self, task: Task) {
         let position = std::mem::replace(self.pushed, self.pushed.wrapping_add(1));
-        let (slot, mut stamp) = (self.ring.slot(position), stamp(position));
+        let (slot, mut stamp) = (self.ring.slot(position), self.ring.lap(position));
         // SAFETY: the consumer has taken the slot's last task, and waits for the stamp.
         slot.value.with_mut(|room| unsafe { write_task(task, room.cast()) });
-        if let Some(Leaving(words)) = Leaving::take() {
-            self.ring
-                .blocks(position)
-                .iter()
-                .zip(words)
-                .for_each(|(place, word)| place.store(word, Ordering::Relaxed));
-            stamp |= HAS_BLOCKS;
+        if let Some(Leaving([first, second])) = Leaving::take() {
+            stamp |= first.0 & !(LAP | HAS_SECOND_BLOCK);
+            if second.is_some() {
+                self.ring.second_block(position).store(second.0, Ordering::Relaxed);
+                stamp |= HAS_SECOND_BLOCK;
+            }
         }
         slot.stamp.store(stamp, Ordering::Release);
     }
@@ -173,7 +185,7 @@ impl Consumer {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.ring.front().is_none()
+        self.ring.stamp(self.ring.popped.load(Ordering::Relaxed)).is_none()
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use crate::chare::object::directory::Directory;
 use crate::chare::object::record::ChareRecord;
 use crate::chare::object::runner::Runner;
 use crate::chare::waiting::executor::Executor;
-use crate::message::{Options, Refnum, Wire};
+use crate::message::{Refnum, Wire};
 use crate::scheduler::{Scheduler, part};
 
 part! {
@@ -29,7 +29,7 @@ impl SdagDriver {
     /// Says which reference number the chare's code sees from here on.
     #[inline(always)]
     pub(super) fn set_refnum(&self, refnum: Option<Refnum>) {
-        self.wire.options.update(|options| Options { refnum, ..options });
+        self.wire.replace_refnum(refnum);
     }
 
     /// Whether the chare or the job has ended.

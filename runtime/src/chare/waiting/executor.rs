@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 
+use charmeuse_memory::FastAny;
 use charmeuse_net::threads::Mailbox;
 use rustc_hash::FxHashMap;
 
@@ -20,7 +21,7 @@ use crate::chare::object::record::{AsyncEntryId, ChareRecord};
 use crate::chare::object::runner::Runner;
 use crate::chare::object::traits::{Chare, Kind};
 use crate::integer::next_serial;
-use crate::message::{Options, Refnum, Wire};
+use crate::message::{Refnum, Wire};
 use crate::scheduler::blame::drop_blaming;
 use crate::scheduler::{MethodInfo, PeLocal, Scheduler, Site, part};
 use crate::trim::Trim;
@@ -204,7 +205,9 @@ impl<C: Chare> AnyAsyncCx for AsyncCx<C> {
     }
 
     fn acquire(&self) -> std::result::Result<(), Kind> {
-        self.chare.replace(Some(self.cx.cell.take(Access::Exclusive).ok_or(C::KIND)?));
+        let chare = self.cx.cell.take(Access::Exclusive).ok_or(C::KIND)?;
+        // The place is empty between polls, so there is nothing to drop.
+        std::mem::forget(self.chare.replace(Some(chare)));
         Ok(())
     }
 
@@ -248,9 +251,10 @@ impl AsyncEntry {
             Poll::Pending => Ok(Poll::Pending),
             Poll::Ready(outcome) => outcome.map(Poll::Ready),
         };
-        let options = Options { refnum: self.refnum, ..executor.wire.options.get() };
-        let run = || executor.runner.run(record, self.method, poll);
-        if executor.wire.with_options(options, run) != Some(Poll::Pending) {
+        let outer_refnum = executor.wire.replace_refnum(self.refnum);
+        let outcome = executor.runner.run(record, self.method, poll);
+        executor.wire.replace_refnum(outer_refnum);
+        if outcome != Some(Poll::Pending) {
             let own = &record.extras().async_entries;
             own.borrow_mut().remove(&id);
             own.borrow_mut().trim();
@@ -284,6 +288,8 @@ part! {
         next: Cell<Option<Rc<AsyncEntry>>>,
         /// The calls of [`with_next_turn`](Self::with_next_turn) so far.
         next_turns: Cell<u64>,
+        /// An empty slot that a oneshot has left. An entry that awaits in a loop then allocates none.
+        pub(super) spare_slot: Cell<Option<Rc<dyn FastAny>>>,
     }
 }
 
@@ -402,6 +408,7 @@ impl Executor {
 
     pub(crate) fn trim(&self) {
         self.live.borrow_mut().trim();
+        self.spare_slot.take();
     }
 }
 

@@ -8,6 +8,8 @@ use std::collections::VecDeque;
 use std::rc::{Rc, Weak};
 use std::task::{Context, Poll};
 
+use charmeuse_memory::downcast_rc;
+
 use super::executor::{Executor, LocalWaker};
 use crate::scheduler::PeLocal;
 
@@ -66,8 +68,9 @@ impl<T: 'static> Oneshot<T> {
     /// A oneshot that is not ready, and the slot that gives it its value.
     #[inline(always)]
     pub(crate) fn pending() -> (Self, Rc<OneshotSlot<T>>) {
-        // Unlike `Rc::new`, this builds the slot where it goes.
-        let slot = Rc::<OneshotSlot<T>>::default();
+        let spare = Executor::try_with(|it| it?.spare_slot.take());
+        // Unlike `Rc::new`, `default` builds the slot where it goes.
+        let slot: Rc<OneshotSlot<T>> = spare.and_then(downcast_rc).unwrap_or_default();
         (Self(OneshotState::Pending(slot.clone())), slot)
     }
 
@@ -108,15 +111,14 @@ impl<T: 'static> Oneshot<T> {
 
     #[inline(always)]
     pub(crate) fn take(&mut self) -> Option<T> {
-        let taken = match &self.0 {
-            OneshotState::Ready(_) => match std::mem::replace(&mut self.0, OneshotState::Spent) {
-                OneshotState::Ready(value) => return Some(value),
-                _ => None,
-            },
-            OneshotState::Pending(slot) => slot.value.take(),
+        if !self.is_ready() {
+            return None;
+        }
+        match std::mem::replace(&mut self.0, OneshotState::Spent) {
+            OneshotState::Ready(value) => Some(value),
+            OneshotState::Pending(slot) => slot.empty(),
             OneshotState::Spent => None,
-        };
-        taken.inspect(|_| self.0 = OneshotState::Spent)
+        }
     }
 
     /// Leaves the waker. Whoever has the slot explains this wait in a stall report.
@@ -143,6 +145,17 @@ impl<T: 'static> Oneshot<T> {
 }
 
 impl<T: 'static> OneshotSlot<T> {
+    /// Takes the value. The PE keeps the slot for its next oneshot, unless something still has a handle to it.
+    #[inline(always)]
+    fn empty(mut self: Rc<Self>) -> Option<T> {
+        let value = self.value.take();
+        // Filling the slot has taken its watcher, so it is now as a new one.
+        if Rc::get_mut(&mut self).is_some() {
+            Executor::try_with(|it| it.map(|it| it.spare_slot.set(Some(self))));
+        }
+        value
+    }
+
     /// Gives the oneshot its value.
     #[inline(always)]
     pub(crate) fn fill(&self, value: T) {

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use charmeuse_memory::Sink;
+use charmeuse_memory::ToThread;
 use charmeuse_memory::device::Queue;
 use charmeuse_net::{Activity, PeId};
 use rustc_hash::FxHashMap;
@@ -23,6 +24,7 @@ use crate::chare::object::directory::Directory;
 use crate::matching::{Context, Envelope, InboxMessage, SequenceNumber, Transfers, after_work_of};
 use crate::message::{
     ActiveMessage, BYTES, DecodeResult, Decoder, Encoder, LONGEST_BUFFERED, Messenger, Payload,
+    pack_payload,
 };
 use crate::scheduler::{PeLocal, Scheduler, Site, part};
 use crate::services::completion::{Completions, defer, on_behalf_of, running_site};
@@ -381,6 +383,12 @@ pub(super) struct ChannelData {
     is_device: bool,
 }
 
+impl AsMut<Payload> for ChannelData {
+    fn as_mut(&mut self) -> &mut Payload {
+        &mut self.payload
+    }
+}
+
 impl ActiveMessage for ChannelData {
     type Handler = Channels;
 
@@ -390,6 +398,11 @@ impl ActiveMessage for ChannelData {
             Some(end) => channels.deliver(&end, number, tag, payload),
             None => channels.late_messages.borrow_mut().push((end, message(tag, payload))),
         }
+    }
+
+    #[inline(always)]
+    fn pack(self, to: ToThread) -> impl FnOnce() -> Self + Send + 'static {
+        pack_payload(self, to)
     }
 
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {

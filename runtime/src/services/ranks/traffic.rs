@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use charmeuse_memory::Task;
+use charmeuse_memory::{Task, ToThread};
 use charmeuse_net::PeId;
 use rustc_hash::FxHashMap;
 
@@ -19,6 +19,7 @@ use crate::chare::waiting::executor::Executor;
 use crate::matching::{Envelope, InboxMessage, Pattern, SequenceNumber, Transfers};
 use crate::message::{
     ActiveMessage, BYTES, DecodeResult, Decoder, Encoder, Messenger, Payload, decode_and_handle,
+    pack_payload,
 };
 use crate::protocol::quiescence::Unmatched;
 use crate::scheduler::{MethodInfo, PeLocal, Scheduler, part};
@@ -326,7 +327,12 @@ impl ActiveMessage for RankMessage {
         ranks.executor.promptly(|| receive.take(&ranks.transfers, message));
     }
 
-    fn receive(frame: Decoder<'_>) -> DecodeResult<()> {
+    #[inline(always)]
+    fn pack(self, to: ToThread) -> impl FnOnce() -> Self + Send + 'static {
+        pack_payload(self, to)
+    }
+
+    fn receive(frame: &mut Decoder<'_>) -> DecodeResult<()> {
         let Some((header, bytes)) = frame.borrow_prompt::<RankHeader>() else {
             return decode_and_handle::<Self>(frame);
         };
