@@ -9,11 +9,7 @@ use crate::scheduler::recorder::{Category, Details, Recorder};
 use crate::scheduler::{PeLocal, Scheduler, Site};
 
 fn details(site: Site, tag: Option<Tag>, bytes: usize) -> Details {
-    Details {
-        tag: tag.map(|tag| Box::new(tag) as _),
-        bytes: Some(bytes),
-        ..Details::of_chare(site)
-    }
+    Details { tag: tag.map(Tag::to_lazy_text), bytes: Some(bytes), ..Details::of_chare(site) }
 }
 
 #[cold]

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::integer::{Integer, in_64_bits};
+use crate::scheduler::recorder::LazyText;
 
 /// What a [`Tag`] is made from: an integer, or a tuple of them.
 ///
@@ -160,6 +161,17 @@ impl Tag {
     pub(super) fn scope(self) -> Scope {
         self.scope
     }
+
+    /// The tag as a trace keeps it.
+    pub(super) fn to_lazy_text(self) -> LazyText {
+        LazyText {
+            words: [self.bits, (self.scope as u64) << 32 | u64::from(self.fields)],
+            show: |[bits, rest], f| {
+                let scope = [Scope::Chare, Scope::Pe, Scope::Node][(rest >> 32) as usize];
+                fmt::Display::fmt(&Self { bits, scope, fields: rest as u32 }, f)
+            },
+        }
+    }
 }
 
 impl<V: TagValue> From<V> for Tag {
@@ -214,6 +226,13 @@ mod tests {
     use std::panic::catch_unwind;
 
     use super::*;
+
+    #[test]
+    fn a_trace_shows_a_tag_as_a_report_does() {
+        for tag in [Tag::from(-3), Tag::pe((7, 2)), Tag::node((1, 2, 3, 4))] {
+            assert_eq!(tag.to_lazy_text().to_string(), tag.to_string());
+        }
+    }
 
     #[test]
     fn fields_keep_their_full_width() {

@@ -56,8 +56,10 @@ impl workloads::PlayerEntries for Player {
                 Memory::Pool => Buffer::zeroed(words),
                 Memory::Vec => Buffer::from(vec![0; words]),
             };
-            let (mut source, target) = (allocate(), allocate());
+            let (mut source, mut target) = (allocate(), allocate());
+            // As in the peers' programs, the pages of both are touched before the clock starts.
             source.fill(1);
+            target.fill(-1);
             (self.source, self.target_address) = (source.into(), target.address());
             self.await_block(cx, target);
         }

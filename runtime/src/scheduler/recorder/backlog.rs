@@ -12,6 +12,7 @@ use charmeuse_net::PeId;
 use parking_lot::{Condvar, Mutex};
 use serde::{Deserialize, Serialize};
 
+use super::json::Heads;
 use super::statistics::{Totals, Usage};
 use super::timeline::Timeline;
 
@@ -72,6 +73,8 @@ pub(crate) enum Order {
 pub(crate) struct Backlog {
     queues: Mutex<Queues>,
     has_room: Condvar,
+    /// Only the thread that writes takes this lock.
+    heads: Mutex<Heads>,
 }
 
 impl Backlog {
@@ -122,7 +125,7 @@ impl Backlog {
         queues.bytes -= bytes;
         drop(queues);
         self.has_room.notify_all();
-        Some((Record::Events(timeline.to_json()), bytes))
+        Some((Record::Events(timeline.to_json(&mut self.heads.lock())), bytes))
     }
 
     /// Says how long it has taken to pop a timeline of this size, and to write it.

@@ -3,7 +3,9 @@
 //! It is written by hand, since linking `serde_json` breaks the inference of `==` on numbers in every
 //! program that does.
 
-use std::io::Write;
+use std::borrow::Cow;
+use std::fmt::Write as _;
+use std::io::Write as _;
 use std::panic::catch_unwind;
 
 use charmeuse_net::PeId;
@@ -15,7 +17,19 @@ use crate::scheduler::site::{PackedIndex, Site};
 use crate::world::World;
 
 /// Room for the text of a usual event.
-const HEAD_BYTES: usize = 160;
+const EVENT_BYTES: usize = 160;
+/// The most [`Heads`] that are kept, which is a few for each of some thousand chares.
+const MOST_HEADS: usize = 16 << 10;
+
+/// The two digits of each byte.
+static HEXADECIMAL: [[u8; 2]; 256] = {
+    let (digits, mut pairs, mut byte) = (b"0123456789abcdef", [[0; 2]; 256], 0);
+    while byte < 256 {
+        pairs[byte] = [digits[byte / 16], digits[byte % 16]];
+        byte += 1;
+    }
+    pairs
+};
 
 impl Category {
     fn name(self) -> &'static str {
@@ -51,10 +65,13 @@ impl Json {
     /// Writes an id, which is a string of hexadecimal digits.
     #[inline]
     fn id(&mut self, id: u64) -> &mut Self {
-        let digits: [u8; 16] = std::array::from_fn(|place| {
-            b"0123456789abcdef"[(id >> (60 - 4 * place)) as usize % 16]
-        });
-        self.raw("\"0x").raw(&digits[id.max(1).leading_zeros() as usize / 4..]).raw("\"")
+        let count = id.max(1).ilog2() / 4 + 1;
+        let pairs =
+            (id << (64 - 4 * count)).to_be_bytes().map(|byte| HEXADECIMAL[usize::from(byte)]);
+        // A copy of fixed size needs no call.
+        self.raw("\"0x").raw(pairs.as_flattened());
+        self.0.truncate(self.0.len() - 16 + count as usize);
+        self.raw("\"")
     }
 
     fn string(&mut self, mut text: &str) -> &mut Self {
@@ -85,47 +102,99 @@ impl Json {
         self.raw(r#","cat":""#).raw(category.name()).raw("\"")
     }
 
+    #[inline(always)]
     fn time(&mut self, time: Nanos) -> &mut Self {
         self.raw(r#","ts":"#).micros(time)
     }
 
-    fn details(&mut self, Details { chare, tag, bytes }: &Details) -> &mut Self {
-        // An index is shown by the user's code, whose panic must not unwind the supervisor.
-        let name = |site: Site| catch_unwind(|| site.chare()).unwrap_or(site.method.chare.into());
-        let texts = [("chare", chare.map(name)), ("tag", tag.as_ref().map(ToString::to_string))];
-        let mut separator = "";
-        self.raw(r#","args":{"#);
-        for (key, text) in texts.iter().filter_map(|(key, text)| Some((key, text.as_ref()?))) {
-            self.raw(std::mem::replace(&mut separator, ",")).string(key).raw(":").string(text);
+    /// Begins one of a timeline's events, and leaves it open within its `args`.
+    fn head(
+        &mut self,
+        world: &World,
+        category: Category,
+        name: &str,
+        phase: &str,
+        chare: Option<Site>,
+    ) -> &mut Self {
+        self.begin(name, world, world.me(), phase).category(category).raw(r#","args":{"#);
+        if let Some(site) = chare {
+            // An index is shown by the user's code, whose panic must not unwind the supervisor.
+            let name = catch_unwind(|| site.chare()).unwrap_or(site.method.chare.into());
+            self.raw(r#""chare":"#).string(&name);
         }
-        if let &Some(bytes) = bytes {
-            self.raw(separator).raw(r#""bytes":"#).number(bytes as u64);
+        self
+    }
+
+    /// Begins a member of the object that is open.
+    #[inline(always)]
+    fn key(&mut self, key: &str) -> &mut Self {
+        if self.0.last() != Some(&b'{') {
+            self.raw(",");
         }
-        self.raw("}")
+        self.raw("\"").raw(key).raw("\":")
     }
 }
 
-/// Writes one timeline. The fields that many events have in common are written once, as a *head* for each of those.
-struct Writer {
+/// What tells one [head](Json::head) from another.
+#[derive(PartialEq, Eq, Hash)]
+struct HeadKey {
+    pe: PeId,
+    category: Category,
+    name: [usize; 2],
+    chare: Option<(usize, PackedIndex)>,
+}
+
+/// A text's address and length, which are quicker to compare than its bytes.
+fn identity(text: &'static str) -> [usize; 2] {
+    [text.as_ptr().addr(), text.len()]
+}
+
+impl HeadKey {
+    #[inline(always)]
+    fn new(pe: PeId, category: Category, name: [usize; 2], chare: Option<Site>) -> Self {
+        let chare = chare.map(|site| (std::ptr::from_ref(site.method).addr(), site.index));
+        Self { pe, category, name, chare }
+    }
+}
+
+/// The [heads](Json::head) of a process's latest slices. Making one takes ten times as long as the rest of its event.
+#[derive(Default)]
+pub(super) struct Heads(FxHashMap<HeadKey, Json>);
+
+impl Heads {
+    #[inline(always)]
+    fn get(&mut self, key: HeadKey, make: impl FnOnce(&mut Json) -> &mut Json) -> &[u8] {
+        if self.0.len() >= MOST_HEADS {
+            self.0.clear();
+        }
+        let new = || {
+            let mut head = Json(Vec::with_capacity(EVENT_BYTES));
+            make(&mut head);
+            head
+        };
+        &self.0.entry(key).or_insert_with(new).0
+    }
+}
+
+/// Writes one timeline.
+struct Writer<'a> {
     json: Json,
     world: World,
+    heads: &'a mut Heads,
     /// The last id of an arrow or a track. Each event has one, which is unique in the job.
     id: u64,
-    /// The heads of the arrows from each PE, and that of their ends.
+    /// The beginnings of the events for arrows from each PE, and that for their ends.
     arrow_starts: FxHashMap<PeId, Json>,
     arrow_end: Json,
+    /// Room for the text of a tag.
+    text: String,
 }
 
-impl Writer {
-    fn head(&self, category: Category, name: &str, phase: &str, details: &Details) -> Json {
-        let mut head = Json(Vec::with_capacity(HEAD_BYTES));
-        head.begin(name, &self.world, self.world.me(), phase).category(category).details(details);
-        head
-    }
-
-    fn slice(&mut self, head: &Json, Span { began, ended, cause }: Span) {
-        let Self { json, world, id, arrow_starts, arrow_end } = self;
-        json.raw(&head.0).time(began).raw(r#","dur":"#).micros(ended - began).raw("}");
+impl Writer<'_> {
+    /// Ends the event of a slice, whose `args` are open, and adds its arrow.
+    fn end_slice(&mut self, Span { began, ended, cause }: Span) {
+        let Self { json, world, id, arrow_starts, arrow_end, .. } = self;
+        json.raw("}").time(began).raw(r#","dur":"#).micros(ended - began).raw("}");
         *id += 1;
         // The receiver writes both ends, so that a broadcast has an arrow for each. Hosts' clocks can differ by more than a message takes.
         if let Some(from) = cause.filter(|from| from.nanos.get() < began + TICK) {
@@ -136,33 +205,71 @@ impl Writer {
         }
     }
 
-    fn runs(&mut self, runs: impl Iterator<Item = (Site, Span, EntryPhase)>) {
-        let mut heads = FxHashMap::<(usize, PackedIndex, EntryPhase), Json>::default();
-        for (site, span, phase) in runs {
-            let key = (std::ptr::from_ref(site.method).addr(), site.index, phase);
-            let head = heads.entry(key).or_insert_with(|| {
-                self.head(Category::Entry, &phase.name(site.method), "X", &Details::of_chare(site))
-            });
-            self.slice(head, span);
+    fn run(&mut self, site: Site, span: Span, phase: EntryPhase) {
+        // No text has the address 0.
+        let part = match phase {
+            EntryPhase::Regular => [0, 0],
+            EntryPhase::Post => [0, 1],
+            EntryPhase::Serial(block) => identity(block),
+        };
+        let (world, category) = (&self.world, Category::Entry);
+        let key = HeadKey::new(world.me(), category, part, Some(site));
+        self.json.raw(self.heads.get(key, |head| {
+            head.head(world, category, &phase.name(site.method), "X", Some(site))
+        }));
+        self.end_slice(span);
+    }
+
+    /// Writes slices that differ only in their times.
+    fn alike(&mut self, category: Category, name: &str, spans: impl Iterator<Item = Span>) {
+        let mut head = Json::default();
+        head.head(&self.world, category, name, "X", None);
+        for span in spans {
+            self.json.raw(&head.0);
+            self.end_slice(span);
         }
     }
 
-    fn other(&mut self, Slice { category, name, span, details, track }: &Slice) {
+    fn other(&mut self, &Slice { category, ref name, span, ref details, track }: &Slice) {
+        let (world, chare) = (&self.world, details.chare);
+        match (track, name) {
+            (Track::Pe, &Cow::Borrowed(name)) => {
+                let key = HeadKey::new(world.me(), category, identity(name), chare);
+                self.json
+                    .raw(self.heads.get(key, |head| head.head(world, category, name, "X", chare)))
+            }
+            (Track::Pe, Cow::Owned(name)) => self.json.head(world, category, name, "X", chare),
+            (Track::Own, name) => self.json.head(world, category, name, "b", chare),
+        };
+        self.tag_and_bytes(details);
         if let Track::Pe = track {
-            return self.slice(&self.head(*category, name, "X", details), *span);
+            return self.end_slice(span);
         }
         self.id += 1;
-        for (phase, time, details) in
-            [("b", span.began, details), ("e", span.ended, &Details::default())]
-        {
-            let head = self.head(*category, name, phase, details);
-            // Only a local id puts the track with its process.
-            self.json.raw(&head.0).time(time).raw(r#","id2":{"local":"#).id(self.id).raw("}}");
+        self.end_on_own_track(span.began);
+        self.json.head(&self.world, category, name, "e", None);
+        self.end_on_own_track(span.ended);
+    }
+
+    fn tag_and_bytes(&mut self, details: &Details) {
+        if let Some(tag) = details.tag {
+            self.text.clear();
+            _ = write!(self.text, "{tag}");
+            self.json.key("tag").string(&self.text);
         }
+        if let Some(bytes) = details.bytes {
+            self.json.key("bytes").number(bytes as u64);
+        }
+    }
+
+    /// Ends an event, whose `args` are open, on the track of the last id.
+    fn end_on_own_track(&mut self, time: Nanos) {
+        // Only a local id puts the track with its process.
+        self.json.raw("}").time(time).raw(r#","id2":{"local":"#).id(self.id).raw("}}");
     }
 }
 
-/// The head of one end of an arrow.
+/// The beginning of the event for one end of an arrow.
 fn arrow(world: &World, pe: PeId, phase: &str) -> Json {
     let mut head = Json::default();
     head.begin("message", world, pe, phase).category(Category::Message);
@@ -183,22 +290,35 @@ impl Timeline {
     }
 
     /// The events, each after a comma.
-    pub(super) fn to_json(&self) -> Vec<u8> {
+    pub(super) fn to_json(&self, heads: &mut Heads) -> Vec<u8> {
         let (world, me) = (self.world, self.world.me());
         let mut writer = Writer {
-            json: Json(Vec::with_capacity((3 * self.runs.len() + self.sends.len()) * HEAD_BYTES)),
+            json: Json(Vec::with_capacity((2 * self.runs.len() + self.len()) * EVENT_BYTES)),
             world,
+            heads,
             id: u64::from(me.0) << 40 | self.earlier,
             arrow_starts: FxHashMap::default(),
             arrow_end: arrow(&world, me, "f"),
+            text: String::new(),
         };
-        let regular = self.runs.iter().map(|&(site, span)| (site, span, EntryPhase::Regular));
-        writer.runs(regular.chain(self.phases.iter().copied()));
-        let [send, idle] = [(Category::Message, "send"), (Category::Idle, "idle")]
-            .map(|(category, name)| writer.head(category, name, "X", &Details::default()));
-        self.sends.iter().for_each(|&time| writer.slice(&send, Span::of_mark(time)));
-        self.idle.iter().for_each(|&[began, ended]| writer.slice(&idle, Span::new(began, ended)));
+        self.runs.iter().for_each(|&(site, span)| writer.run(site, span, EntryPhase::Regular));
+        self.phases.iter().for_each(|&(site, span, phase)| writer.run(site, span, phase));
+        writer.alike(Category::Message, "send", self.sends.iter().copied().map(Span::of_mark));
+        let idle = self.idle.iter().map(|&[began, ended]| Span::new(began, ended));
+        writer.alike(Category::Idle, "idle", idle);
         self.slices.iter().for_each(|slice| writer.other(slice));
         writer.json.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_has_just_its_digits() {
+        for id in [0, 1, 0xf, 0x10, 0xabc, 3 << 40 | 9, u64::MAX] {
+            assert_eq!(Json::default().id(id).0, format!("\"{id:#x}\"").as_bytes());
+        }
     }
 }

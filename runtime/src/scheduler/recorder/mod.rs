@@ -21,7 +21,7 @@ use sampler::Sampler;
 pub(crate) use sampler::{SampledRun, Ticker};
 use serde::{Deserialize, Serialize};
 pub(crate) use statistics::{EntryPhase, Timing, Totals, Usage};
-pub(crate) use timeline::{Category, Details, Stamp};
+pub(crate) use timeline::{Category, Details, LazyText, Stamp};
 use timeline::{Nanos, Slice, Span, TICK, Timeline, Track};
 
 use super::site::{MethodInfo, Site};

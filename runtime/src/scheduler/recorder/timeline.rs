@@ -4,7 +4,7 @@
 //! many times as long as a short message does.
 
 use std::borrow::Cow;
-use std::fmt::Display;
+use std::fmt;
 use std::num::NonZeroU64;
 
 use charmeuse_net::PeId;
@@ -37,7 +37,7 @@ impl Stamp {
 }
 
 /// What an event is, for viewers that filter by that.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Category {
     Entry,
     Idle,
@@ -49,11 +49,24 @@ pub(crate) enum Category {
     User,
 }
 
+/// A small value of any type, with the function that shows it. Unlike a `Box<dyn Display>`, it takes no allocation.
+#[derive(Clone, Copy)]
+pub(crate) struct LazyText {
+    pub(crate) words: [u64; 2],
+    pub(crate) show: fn([u64; 2], &mut fmt::Formatter<'_>) -> fmt::Result,
+}
+
+impl fmt::Display for LazyText {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (self.show)(self.words, f)
+    }
+}
+
 /// What a viewer shows of a selected slice.
 #[derive(Default)]
 pub(crate) struct Details {
     pub(crate) chare: Option<Site>,
-    pub(crate) tag: Option<Box<dyn Display + Send>>,
+    pub(crate) tag: Option<LazyText>,
     pub(crate) bytes: Option<usize>,
 }
 
@@ -126,6 +139,10 @@ impl Timeline {
         [self.runs.len(), self.phases.len(), self.sends.len(), self.idle.len(), self.slices.len()]
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.lens().into_iter().sum()
+    }
+
     #[inline(always)]
     pub(super) fn is_full(&self) -> bool {
         self.lens().into_iter().fold(0, |all, len| all | len) >= PIECE
@@ -147,7 +164,7 @@ impl Timeline {
 
     /// Takes the events out, if there are any, and leaves room for as many again.
     pub(super) fn take(&mut self) -> Option<Self> {
-        let count = self.lens().into_iter().sum::<usize>() as u64;
+        let count = self.len() as u64;
         let next = || Self {
             world: self.world,
             earlier: self.earlier + count,
