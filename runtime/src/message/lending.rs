@@ -4,7 +4,7 @@
 //! another thread. Any other process gets a copy. Either way it sends the receipt when it lets go of the payload.
 
 use std::cell::{Cell, RefCell};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -19,9 +19,9 @@ use crate::scheduler::{PeLocal, Scheduler};
 
 /// Shorter payloads are better copied into their frame.
 pub(super) const SHORTEST_LENT: usize = 2 << 10;
-/// Memory outside the heap is copied there, up to this length. Two copies are still faster than the
-/// kernel's one.
-const LONGEST_COPIED: usize = 1 << 20;
+/// The lengths at which memory outside the heap is copied there. A shorter payload is better copied into its frame.
+/// For a longer one, two copies can take twice as long as the kernel's one, if the cores share no cache.
+const COPIED: RangeInclusive<usize> = 8 << 10..=128 << 10;
 /// What a PE has out in such copies at most, since one source may be sent any number of times.
 const MOST_COPIED: usize = 4 << 20;
 
@@ -95,8 +95,8 @@ impl Lending {
         let (heap, bytes) =
             (self.heap.as_ref().filter(|_| source.home_queue().is_none())?, source.byte_len());
         self.scheduler.with_transport(|it| Ok(it.heap_is_read_by(to)))?.then_some(())?;
-        let is_worth_copying = (2 * SHORTEST_LENT..=LONGEST_COPIED).contains(&bytes)
-            && self.copied_bytes.get() + bytes <= MOST_COPIED;
+        let is_worth_copying =
+            COPIED.contains(&bytes) && self.copied_bytes.get() + bytes <= MOST_COPIED;
         let (at, copy) = match heap.offset_of(source) {
             Some(at) => (at, None),
             None if is_worth_copying => {

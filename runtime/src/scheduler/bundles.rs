@@ -9,7 +9,7 @@ use charmeuse_net::{Frame, PeId};
 pub(super) const BUNDLE: [u8; 4] = (u32::MAX - 2).to_le_bytes();
 const SENT_ALONE: usize = 4;
 /// In shared memory a send costs a cache line or two, and the receiver is better kept busy.
-const LONGEST_IN_SHARED_MEMORY: usize = 192;
+const LONGEST_IN_SHARED_MEMORY: usize = 384;
 const LONGEST_ON_NETWORK: usize = 4 << 10;
 
 /// What the running task has sent to one PE.

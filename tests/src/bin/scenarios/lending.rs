@@ -4,7 +4,7 @@ use charmeuse::prelude::*;
 
 use crate::{lending_ci, passed, pattern};
 
-const LEN: usize = 50_000;
+const LEN: usize = 30_000;
 /// Their frames alone would take under a third of a window.
 const LOANS: usize = 1000;
 /// A window is 1 MiB, and a loan counts as 8 KiB.
