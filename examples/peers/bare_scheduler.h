@@ -1,11 +1,12 @@
-/* The least that runs messages on one or two pinned threads: a ring for each pair, and a function pointer in each message.
+/* A minimal scheduler of messages for one or two pinned threads: a ring for each pair, and a function pointer in each message.
  *
  * A message has its receiver's address, and is read where it lies. Nothing checks types, borrows or the room in a ring, and
  * nothing can sleep, move or be saved. */
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <time.h>
+
+#include "pinning.h"
 
 enum { RING_BYTES = 256 << 10, LONGEST_MESSAGE = 256 };
 typedef void Handler(void *object, const void *data);
@@ -28,14 +29,14 @@ static double now(void) {
   return time.tv_sec * 1e9 + time.tv_nsec;
 }
 
-static inline long after(long position, long bytes) { return position + bytes < RING_BYTES ? position + bytes : 0; }
+static inline long next_position(long position, long bytes) { return position + bytes < RING_BYTES ? position + bytes : 0; }
 
 /* Adds a message, and returns the place for its data. */
 static inline void *post(int to, Handler *handler, void *object, long data_bytes) {
   __auto_type ring = &rings[me][to];
   Header *header = (Header *)(ring->bytes + ring->written);
   *header = (Header){handler, object, sizeof(Header) + data_bytes};
-  ring->written = after(ring->written, header->bytes);
+  ring->written = next_position(ring->written, header->bytes);
   return header + 1;
 }
 
@@ -57,7 +58,7 @@ static void *schedule(void *start) {
       long end = from == me ? ring->written : atomic_load_explicit(&ring->published, memory_order_acquire);
       while (ring->read != end) {
         Header *header = (Header *)(ring->bytes + ring->read);
-        ring->read = after(ring->read, header->bytes);
+        ring->read = next_position(ring->read, header->bytes);
         header->handler(header->object, header + 1);
         publish(&published);
       }
@@ -70,21 +71,13 @@ static void *schedule_second(void *start) {
   return schedule(start);
 }
 
-static void pin(pthread_t thread, int number) {
-  cpu_set_t core;
-  CPU_ZERO(&core);
-  CPU_SET(number, &core);
-  pthread_setaffinity_np(thread, sizeof core, &core);
-}
-
 /* Calls `start` on each thread, and runs messages until so many objects have finished. Returns the nanoseconds of that. */
 static double run(void (*start)(void), int objects) {
-  pthread_t second;
   for (int i = 0; i < 4; i++) rings[i / 2][i % 2].written = rings[i / 2][i % 2].published = rings[i / 2][i % 2].read = 0;
   unfinished = objects;
-  pin(pthread_self(), 0);
+  pin_this_thread(0);
   double began = now();
-  if (threads == 2) pthread_create(&second, NULL, schedule_second, start), pin(second, 1);
+  pthread_t second = threads == 2 ? start_pinned_thread(1, schedule_second, start) : pthread_self();
   schedule(start);
   if (threads == 2) pthread_join(second, NULL);
   return now() - began;

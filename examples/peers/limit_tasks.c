@@ -64,12 +64,12 @@ static double reduce(void) {
 }
 
 /* spawn: it goes depth first on one thread, and its time is taken to divide evenly among the threads. */
-typedef struct Fib { struct Fib *parent; long sum, lacks; } Fib;
+typedef struct Fib { struct Fib *parent; long sum, missing; } Fib;
 static struct { void (*entry)(Fib *, long); Fib *fib; long number; } stack[64], *top = stack;
 ENTRY take_result(Fib *fib, long value) {
   if (!fib) return check(value == 46368);
   fib->sum += value;
-  if (--fib->lacks) return;
+  if (--fib->missing) return;
   *top++ = (__typeof__(*top)){take_result, fib->parent, fib->sum};
   free(fib);
 }
@@ -167,7 +167,7 @@ static double trade(void) {
 
 /* stencil-16 and butterfly-16. A column counts its inputs by their step, of which it sees fewer than `AHEAD` at a time. */
 enum { AHEAD = 32 };
-typedef struct { _Alignas(128) long step, lacks[AHEAD]; } Column;
+typedef struct { _Alignas(128) long step, missing[AHEAD]; } Column;
 static Column columns[2 * MOST_COLUMNS];
 static struct { _Alignas(128) Dependencies dependencies; int width, levels; long steps, iterations; } graph;
 ENTRY take_input(void *, const void *);
@@ -178,14 +178,14 @@ static void work(Column *column) {
     if (partner < 0 || partner >= graph.width) continue;
     long *output = post(partner / MOST_COLUMNS, take_input, &columns[partner], 16);
     output[0] = column->step, output[1] = mine;
-    column->lacks[column->step % AHEAD]++;
+    column->missing[column->step % AHEAD]++;
   }
 }
 ENTRY take_input(void *object, const void *input) {
   Column *column = object;
   check(*(long *)input - column->step < AHEAD);
-  column->lacks[*(long *)input % AHEAD]--;
-  while (column->lacks[column->step % AHEAD] == 0) {
+  column->missing[*(long *)input % AHEAD]--;
+  while (column->missing[column->step % AHEAD] == 0) {
     if (++column->step == graph.steps) return finish();
     work(column);
   }

@@ -4,12 +4,13 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <netinet/tcp.h>
-#include <sched.h>
 #include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "pinning.h"
 
 enum { LONGEST = 1 << 20 };
 
@@ -40,12 +41,9 @@ int main(void) {
   int me = checked(fork()) == 0, link = links[me], status = 0;
   close(links[!me]);
   checked(setsockopt(link, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on));
-  cpu_set_t core;
-  CPU_ZERO(&core);
-  CPU_SET(me, &core);
-  sched_setaffinity(0, sizeof core, &core);
+  pin_this_thread(me);
 
-  char *source = calloc(1, LONGEST), *target = calloc(1, LONGEST);
+  char *source = memset(malloc(LONGEST), 1, LONGEST), *target = memset(malloc(LONGEST), 1, LONGEST);
   for (size_t i = 0; i < 2 * (sizeof cases / sizeof *cases); i++) {
     long bytes = cases[i / 2].bytes, rounds = cases[i / 2].rounds;
     struct timespec began, ended;

@@ -81,7 +81,7 @@ fn a_transfer_follows_the_kernels_at_both_ends() {
 #[test]
 fn a_cuda_kernel_that_fails_ends_the_job_before_its_results_are_used() {
     let Some(cuda) = cuda() else { return };
-    for fault in ["trap-wait", "trap-send", "trap-post"] {
+    for fault in ["trap-wait", "trap-idle", "trap-send", "trap-post"] {
         for layout in [THREADS, PROCESSES, TCP] {
             run(command(SCENARIOS, &format!("device {fault} +device {cuda}"), layout))
                 .failed_with(&["cuda device 0", "CUDA_ERROR_LAUNCH_FAILED"]);

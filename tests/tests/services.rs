@@ -42,6 +42,11 @@ scenarios! {
 }
 
 #[test]
+fn ranks_bounce_a_word_without_allocating() {
+    passes(SCENARIOS, "ranks unallocated", [ONE_PE]);
+}
+
+#[test]
 fn an_eager_access_on_one_host_allocates_nothing() {
     passes(SCENARIOS, "rma lean", [ONE_PE, THREADS, PROCESSES, MIXED]);
 }

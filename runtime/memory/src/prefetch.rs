@@ -1,7 +1,8 @@
 //! Fetches the memory of the messages that wait, while earlier ones run.
 //!
 //! A cache line that another core has written takes as long to come as ten short messages take to run. So a thread that packs a message
-//! notes which blocks [leave](Leaving) with it, and its receiver asks for those at once, and in a burst a few messages ahead.
+//! notes which blocks [leave](Leaving) with it, and its receiver asks for those a few messages ahead.
+//! Outside a burst, it asks for the message's data as soon as it sees the message.
 
 use std::cell::Cell;
 
@@ -50,7 +51,7 @@ pub(crate) fn prefetch_to_write<T>(address: *const T) {
 /// What the receiver of a message does with a block.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum BlockUse {
-    /// It only reads the block, which the sender keeps.
+    /// It only reads the block.
     Read = 0,
     /// It reads the block, and then writes it: it frees it, or fills it with a message of its own.
     TakeOver = 1,
@@ -101,7 +102,7 @@ impl BlockHint {
     }
 }
 
-/// The last two blocks that a message takes to another thread, of which the later comes first.
+/// The last two blocks that were noted for a message to another thread, the later one first. A buffer notes its data last.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Leaving(pub [BlockHint; 2]);
 

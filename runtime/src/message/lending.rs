@@ -21,7 +21,7 @@ use crate::scheduler::{PeLocal, Scheduler};
 pub(super) const SHORTEST_LENT: usize = 2 << 10;
 /// The lengths at which memory outside the heap is copied there. A shorter payload is better copied into its frame.
 /// For a longer one, two copies can take twice as long as the kernel's one, if the cores share no cache.
-const COPIED: RangeInclusive<usize> = 8 << 10..=128 << 10;
+const LENGTHS_COPIED_TO_HEAP: RangeInclusive<usize> = 8 << 10..=128 << 10;
 /// What a PE has out in such copies at most, since one source may be sent any number of times.
 const MOST_COPIED: usize = 4 << 20;
 
@@ -95,8 +95,8 @@ impl Lending {
         let (heap, bytes) =
             (self.heap.as_ref().filter(|_| source.home_queue().is_none())?, source.byte_len());
         self.scheduler.with_transport(|it| Ok(it.heap_is_read_by(to)))?.then_some(())?;
-        let is_worth_copying =
-            COPIED.contains(&bytes) && self.copied_bytes.get() + bytes <= MOST_COPIED;
+        let is_worth_copying = LENGTHS_COPIED_TO_HEAP.contains(&bytes)
+            && self.copied_bytes.get() + bytes <= MOST_COPIED;
         let (at, copy) = match heap.offset_of(source) {
             Some(at) => (at, None),
             None if is_worth_copying => {

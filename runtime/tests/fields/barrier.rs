@@ -7,7 +7,7 @@ use std::time::Duration;
 use charmeuse::device::{NativeQueue, Queue};
 
 /// Holds a queue up for long enough that work which does not wait for it goes wrong. It goes on by itself, since a
-/// driver may block the caller of a later copy. The flag is set just before.
+/// driver may block the caller of a later copy. The result becomes true just before the queue goes on.
 pub fn delay(queue: &Queue) -> Arc<AtomicBool> {
     fn pause(is_over: &AtomicBool) {
         std::thread::sleep(Duration::from_millis(50));

@@ -99,10 +99,13 @@ fn a_forgotten_wrappers_data_is_in_no_copy() {
         let mut data = Array2::from_elem((6, 4), 1_u32);
         let mut wrapper = Field::wrap(&queue, &mut data).unwrap();
         write_on_device(&mut wrapper, 2);
+        // Only OpenCL's queue can be held for as long as it takes.
+        let barrier = (queue.device().backend() == Backend::OpenCl).then(|| Barrier::on(&queue));
         delay(&queue);
         wrapper.sync_host_force(all().queue(&queue)).unwrap();
         std::mem::forget(wrapper);
         data.fill(3);
+        drop(barrier);
         queue.finish().unwrap();
         assert_eq!(data, Array2::from_elem((6, 4), 3));
     }
@@ -183,8 +186,10 @@ fn a_kernel_that_has_failed_fails_all_that_would_use_its_results() {
 fn device_memory_is_freed_only_after_its_kernels() {
     for home in asynchronous_queues() {
         let mut buffer = home.zeroed(4).unwrap();
-        let is_over = delay(&home);
+        // The first launch can be slow, and would use up the delay.
         kernel::fill(buffer.as_device_mut().unwrap(), 1);
+        let is_over = delay(&home);
+        kernel::fill(buffer.as_device_mut().unwrap(), 2);
         drop(buffer);
         assert!(is_over.load(Ordering::SeqCst));
     }

@@ -98,8 +98,8 @@ impl Cuda {
     }
 }
 
-/// Stands for an event on a stream that had no work left. A real one would have to pass through the GPU, and so
-/// would wait for this process's turn where several share it.
+/// Stands for an event on a stream that had no work left. A real event passes through the GPU, which triples
+/// the time of a short transfer between two processes that share one.
 const HAPPENED: RawEvent = RawEvent(ptr::null_mut());
 
 /// Whether a query of a stream or an event has found its work done.

@@ -292,7 +292,7 @@ impl QueueEvent {
     pub fn since(&self, earlier: &Self) -> Result<Duration> {
         assert_eq!(self.queue(), earlier.queue());
         assert!([self, earlier].iter().all(|event| event.0.timing == Timing::Timed));
-        // SAFETY: both events are alive, and were just checked.
+        // SAFETY: both events are alive, and were just seen to be timed and of one queue.
         let between = |driver: &dyn Driver| unsafe { driver.between(earlier.0.raw, self.0.raw) };
         self.queue().call("time a copy", between)
     }

@@ -23,7 +23,7 @@ const HAS_SECOND_BLOCK: usize = 2;
 const _: () = assert!((LAP | HAS_SECOND_BLOCK) >> BlockHint::SPARE_BITS == 0);
 
 /// The space for one task, which is full when its stamp has the [`LAP`] of its position. The stamp is also the
-/// [`BlockHint`] for the task's first block.
+/// [`BlockHint`] for the task's data.
 #[repr(C, align(128))]
 struct TaskSlot {
     stamp: AtomicUsize,
@@ -34,7 +34,7 @@ struct TaskSlot {
 struct Ring {
     /// The slots, of which there are a power of two.
     slots: Box<[TaskSlot]>,
-    /// For each slot, the [`BlockHint`] for its task's second block.
+    /// For each slot, the [`BlockHint`] for its task's other block, if it has two.
     second_blocks: Box<[AtomicUsize]>,
     /// How many tasks have been popped. The producer reads this once per lap.
     popped: CachePadded<AtomicUsize>,
@@ -69,8 +69,9 @@ impl Ring {
         (stamp & LAP == self.lap(position)).then_some(stamp)
     }
 
-    /// Asks for the memory of the tasks after `position`, or if few have come for that of its own task, which has this
-    /// stamp. A slot that the producer has not reached is in this core's cache already.
+    /// Prefetches a later slot, and the blocks of the task that is [`BLOCKS_AHEAD`] after `position`. If that task has not been
+    /// written yet, it prefetches the data of the one at `position`, which has this stamp. A slot that the producer has not
+    /// reached is in this core's cache already. In a tiny ring it may mistake the task, which costs only a useless prefetch.
     #[inline(always)]
     fn look_ahead(&self, position: usize, stamp: usize) {
         let [far, near] = [SLOTS_AHEAD, BLOCKS_AHEAD].map(|ahead| position.wrapping_add(ahead));
@@ -78,9 +79,9 @@ impl Ring {
         prefetch(slot);
         prefetch(slot.wrapping_byte_add(size_of::<TaskSlot>() / 2));
         let later = self.stamp(near);
-        let first_block = BlockHint(later.unwrap_or(stamp));
-        if first_block.is_some() {
-            first_block.prefetch();
+        let data = BlockHint(later.unwrap_or(stamp));
+        if data.is_some() {
+            data.prefetch();
             if later.is_some_and(|stamp| stamp & HAS_SECOND_BLOCK != 0) {
                 prefetch(self.second_block(far.wrapping_add(BLOCKS_AHEAD)));
                 BlockHint(self.second_block(near).load(Ordering::Relaxed)).prefetch();
@@ -162,8 +163,8 @@ impl Vacancy<'_> {
         let (slot, mut stamp) = (self.ring.slot(position), self.ring.lap(position));
         // SAFETY: the consumer has taken the slot's last task, and waits for the stamp.
         slot.value.with_mut(|room| unsafe { write_task(task, room.cast()) });
-        if let Some(Leaving([first, second])) = Leaving::take() {
-            stamp |= first.0 & !(LAP | HAS_SECOND_BLOCK);
+        if let Some(Leaving([data, second])) = Leaving::take() {
+            stamp |= data.0 & !(LAP | HAS_SECOND_BLOCK);
             if second.is_some() {
                 self.ring.second_block(position).store(second.0, Ordering::Relaxed);
                 stamp |= HAS_SECOND_BLOCK;

@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 use std::thread;
 
-use charmeuse_memory::Task;
+use charmeuse_memory::{Repacker, Task, ToThread};
 
 use super::frame_ring::FrameRing;
 use super::sleep::{DeferredWakeUps, SleepFlag};
@@ -32,6 +32,26 @@ fn short_long_and_boxed_tasks_cross_between_threads_in_order() {
     (0..COUNT).for_each(|_| until(|| consumer.pop().map(Task::run).is_some()));
     sender.join().unwrap();
     assert!(logged.into_iter().eq(0..COUNT));
+}
+
+#[test]
+fn the_hints_in_a_stamp_neither_hide_a_task_nor_pass_for_one() {
+    let ((mut producer, mut consumer), (log, logged)) = (task_ring(8), mpsc::channel());
+    // Each count of tasks fills the ring to another depth, and each task has up to two blocks.
+    for count in (1..=8).cycle().take(24) {
+        for number in 0..count {
+            let pack = |values: Vec<usize>| Repacker::of(&values).pack(values, ToThread::Another);
+            let [first, second] =
+                [1, 2].map(|place| pack(vec![number; if number % 3 >= place { 50 } else { 1 }]));
+            let log = log.clone();
+            producer
+                .vacancy()
+                .unwrap()
+                .fill(Task::new(move || log.send([first()[0], second()[0]]).unwrap()));
+        }
+        std::iter::from_fn(|| consumer.pop()).for_each(Task::run);
+        assert!(logged.try_iter().eq((0..count).map(|number| [number; 2])));
+    }
 }
 
 #[test]

@@ -206,7 +206,7 @@ impl<C: Chare> AnyAsyncCx for AsyncCx<C> {
 
     fn acquire(&self) -> std::result::Result<(), Kind> {
         let chare = self.cx.cell.take(Access::Exclusive).ok_or(C::KIND)?;
-        // The place is empty between polls, so there is nothing to drop.
+        // `self.chare` is `None` between polls, and forgetting that spares the code for dropping a guard.
         std::mem::forget(self.chare.replace(Some(chare)));
         Ok(())
     }

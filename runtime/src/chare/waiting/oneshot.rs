@@ -116,7 +116,7 @@ impl<T: 'static> Oneshot<T> {
         }
         match std::mem::replace(&mut self.0, OneshotState::Spent) {
             OneshotState::Ready(value) => Some(value),
-            OneshotState::Pending(slot) => slot.empty(),
+            OneshotState::Pending(slot) => slot.take_and_recycle(),
             OneshotState::Spent => None,
         }
     }
@@ -147,7 +147,7 @@ impl<T: 'static> Oneshot<T> {
 impl<T: 'static> OneshotSlot<T> {
     /// Takes the value. The PE keeps the slot for its next oneshot, unless something still has a handle to it.
     #[inline(always)]
-    fn empty(mut self: Rc<Self>) -> Option<T> {
+    fn take_and_recycle(mut self: Rc<Self>) -> Option<T> {
         let value = self.value.take();
         // Filling the slot has taken its watcher, so it is now as a new one.
         if Rc::get_mut(&mut self).is_some() {

@@ -12,7 +12,7 @@ use charmeuse_net::PeId;
 use parking_lot::{Condvar, Mutex};
 use serde::{Deserialize, Serialize};
 
-use super::json::Heads;
+use super::json::Prefixes;
 use super::statistics::{Totals, Usage};
 use super::timeline::Timeline;
 
@@ -74,7 +74,7 @@ pub(crate) struct Backlog {
     queues: Mutex<Queues>,
     has_room: Condvar,
     /// Only the thread that writes takes this lock.
-    heads: Mutex<Heads>,
+    prefixes: Mutex<Prefixes>,
 }
 
 impl Backlog {
@@ -125,7 +125,7 @@ impl Backlog {
         queues.bytes -= bytes;
         drop(queues);
         self.has_room.notify_all();
-        Some((Record::Events(timeline.to_json(&mut self.heads.lock())), bytes))
+        Some((Record::Events(timeline.to_json(&mut self.prefixes.lock())), bytes))
     }
 
     /// Says how long it has taken to pop a timeline of this size, and to write it.

@@ -18,8 +18,8 @@ use crate::world::World;
 
 /// Room for the text of a usual event.
 const EVENT_BYTES: usize = 160;
-/// The most [`Heads`] that are kept, which is a few for each of some thousand chares.
-const MOST_HEADS: usize = 16 << 10;
+/// The most [`Prefixes`] that are kept, which is a few for each of some thousand chares.
+const MOST_PREFIXES: usize = 16 << 10;
 
 /// The two digits of each byte.
 static HEXADECIMAL: [[u8; 2]; 256] = {
@@ -107,8 +107,8 @@ impl Json {
         self.raw(r#","ts":"#).micros(time)
     }
 
-    /// Begins one of a timeline's events, and leaves it open within its `args`.
-    fn head(
+    /// Writes what an event has in common with others of its kind and chare, and leaves it open within its `args`.
+    fn prefix(
         &mut self,
         world: &World,
         category: Category,
@@ -135,9 +135,9 @@ impl Json {
     }
 }
 
-/// What tells one [head](Json::head) from another.
+/// What tells one [prefix](Json::prefix) from another.
 #[derive(PartialEq, Eq, Hash)]
-struct HeadKey {
+struct PrefixKey {
     pe: PeId,
     category: Category,
     name: [usize; 2],
@@ -149,7 +149,7 @@ fn identity(text: &'static str) -> [usize; 2] {
     [text.as_ptr().addr(), text.len()]
 }
 
-impl HeadKey {
+impl PrefixKey {
     #[inline(always)]
     fn new(pe: PeId, category: Category, name: [usize; 2], chare: Option<Site>) -> Self {
         let chare = chare.map(|site| (std::ptr::from_ref(site.method).addr(), site.index));
@@ -157,20 +157,20 @@ impl HeadKey {
     }
 }
 
-/// The [heads](Json::head) of a process's latest slices. Making one takes ten times as long as the rest of its event.
+/// The [prefixes](Json::prefix) of a process's latest slices. Making one takes ten times as long as the rest of its event.
 #[derive(Default)]
-pub(super) struct Heads(FxHashMap<HeadKey, Json>);
+pub(super) struct Prefixes(FxHashMap<PrefixKey, Json>);
 
-impl Heads {
+impl Prefixes {
     #[inline(always)]
-    fn get(&mut self, key: HeadKey, make: impl FnOnce(&mut Json) -> &mut Json) -> &[u8] {
-        if self.0.len() >= MOST_HEADS {
+    fn get(&mut self, key: PrefixKey, make: impl FnOnce(&mut Json) -> &mut Json) -> &[u8] {
+        if self.0.len() >= MOST_PREFIXES {
             self.0.clear();
         }
         let new = || {
-            let mut head = Json(Vec::with_capacity(EVENT_BYTES));
-            make(&mut head);
-            head
+            let mut prefix = Json(Vec::with_capacity(EVENT_BYTES));
+            make(&mut prefix);
+            prefix
         };
         &self.0.entry(key).or_insert_with(new).0
     }
@@ -180,7 +180,7 @@ impl Heads {
 struct Writer<'a> {
     json: Json,
     world: World,
-    heads: &'a mut Heads,
+    prefixes: &'a mut Prefixes,
     /// The last id of an arrow or a track. Each event has one, which is unique in the job.
     id: u64,
     /// The beginnings of the events for arrows from each PE, and that for their ends.
@@ -206,40 +206,47 @@ impl Writer<'_> {
     }
 
     fn run(&mut self, site: Site, span: Span, phase: EntryPhase) {
-        // No text has the address 0.
+        // No text has the address 0, so these differ from any block's identity.
         let part = match phase {
             EntryPhase::Regular => [0, 0],
             EntryPhase::Post => [0, 1],
             EntryPhase::Serial(block) => identity(block),
         };
         let (world, category) = (&self.world, Category::Entry);
-        let key = HeadKey::new(world.me(), category, part, Some(site));
-        self.json.raw(self.heads.get(key, |head| {
-            head.head(world, category, &phase.name(site.method), "X", Some(site))
+        let key = PrefixKey::new(world.me(), category, part, Some(site));
+        self.json.raw(self.prefixes.get(key, |prefix| {
+            prefix.prefix(world, category, &phase.name(site.method), "X", Some(site))
         }));
         self.end_slice(span);
     }
 
     /// Writes slices that differ only in their times.
-    fn alike(&mut self, category: Category, name: &str, spans: impl Iterator<Item = Span>) {
-        let mut head = Json::default();
-        head.head(&self.world, category, name, "X", None);
+    fn uniform_slices(
+        &mut self,
+        category: Category,
+        name: &str,
+        spans: impl Iterator<Item = Span>,
+    ) {
+        let mut prefix = Json::default();
+        prefix.prefix(&self.world, category, name, "X", None);
         for span in spans {
-            self.json.raw(&head.0);
+            self.json.raw(&prefix.0);
             self.end_slice(span);
         }
     }
 
-    fn other(&mut self, &Slice { category, ref name, span, ref details, track }: &Slice) {
+    fn slice(&mut self, &Slice { category, ref name, span, ref details, track }: &Slice) {
         let (world, chare) = (&self.world, details.chare);
         match (track, name) {
             (Track::Pe, &Cow::Borrowed(name)) => {
-                let key = HeadKey::new(world.me(), category, identity(name), chare);
-                self.json
-                    .raw(self.heads.get(key, |head| head.head(world, category, name, "X", chare)))
+                let key = PrefixKey::new(world.me(), category, identity(name), chare);
+                self.json.raw(
+                    self.prefixes
+                        .get(key, |prefix| prefix.prefix(world, category, name, "X", chare)),
+                )
             }
-            (Track::Pe, Cow::Owned(name)) => self.json.head(world, category, name, "X", chare),
-            (Track::Own, name) => self.json.head(world, category, name, "b", chare),
+            (Track::Pe, Cow::Owned(name)) => self.json.prefix(world, category, name, "X", chare),
+            (Track::Own, name) => self.json.prefix(world, category, name, "b", chare),
         };
         self.tag_and_bytes(details);
         if let Track::Pe = track {
@@ -247,7 +254,7 @@ impl Writer<'_> {
         }
         self.id += 1;
         self.end_on_own_track(span.began);
-        self.json.head(&self.world, category, name, "e", None);
+        self.json.prefix(&self.world, category, name, "e", None);
         self.end_on_own_track(span.ended);
     }
 
@@ -271,9 +278,9 @@ impl Writer<'_> {
 
 /// The beginning of the event for one end of an arrow.
 fn arrow(world: &World, pe: PeId, phase: &str) -> Json {
-    let mut head = Json::default();
-    head.begin("message", world, pe, phase).category(Category::Message);
-    head
+    let mut prefix = Json::default();
+    prefix.begin("message", world, pe, phase).category(Category::Message);
+    prefix
 }
 
 impl Timeline {
@@ -290,12 +297,12 @@ impl Timeline {
     }
 
     /// The events, each after a comma.
-    pub(super) fn to_json(&self, heads: &mut Heads) -> Vec<u8> {
+    pub(super) fn to_json(&self, prefixes: &mut Prefixes) -> Vec<u8> {
         let (world, me) = (self.world, self.world.me());
         let mut writer = Writer {
             json: Json(Vec::with_capacity((2 * self.runs.len() + self.len()) * EVENT_BYTES)),
             world,
-            heads,
+            prefixes,
             id: u64::from(me.0) << 40 | self.earlier,
             arrow_starts: FxHashMap::default(),
             arrow_end: arrow(&world, me, "f"),
@@ -303,10 +310,14 @@ impl Timeline {
         };
         self.runs.iter().for_each(|&(site, span)| writer.run(site, span, EntryPhase::Regular));
         self.phases.iter().for_each(|&(site, span, phase)| writer.run(site, span, phase));
-        writer.alike(Category::Message, "send", self.sends.iter().copied().map(Span::of_mark));
+        writer.uniform_slices(
+            Category::Message,
+            "send",
+            self.sends.iter().copied().map(Span::of_mark),
+        );
         let idle = self.idle.iter().map(|&[began, ended]| Span::new(began, ended));
-        writer.alike(Category::Idle, "idle", idle);
-        self.slices.iter().for_each(|slice| writer.other(slice));
+        writer.uniform_slices(Category::Idle, "idle", idle);
+        self.slices.iter().for_each(|slice| writer.slice(slice));
         writer.json.0
     }
 }
@@ -314,6 +325,19 @@ impl Timeline {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_so_many_prefixes_are_kept_and_each_is_its_own() {
+        let mut prefixes = Prefixes::default();
+        for number in (0..=MOST_PREFIXES).chain([0, MOST_PREFIXES]) {
+            let key = PrefixKey::new(PeId(0), Category::User, [0, number], None);
+            assert_eq!(
+                prefixes.get(key, |it| it.number(number as u64)),
+                number.to_string().as_bytes()
+            );
+        }
+        assert_eq!(prefixes.0.len(), 2);
+    }
 
     #[test]
     fn an_id_has_just_its_digits() {

@@ -359,8 +359,12 @@ async fn fail(cx: &Own, queue: &Queue, fault: &str) -> Result {
         }
         "plain" if is_first => _ = cx.channel::<i32, _>(other(cx), 0),
         "plain" => _ = cx.device_channel::<i32, _>(other(cx), 0, queue.device()),
-        "trap-wait" => {
+        "trap-wait" | "trap-idle" => {
             slow::trap(queue);
+            if fault == "trap-idle" {
+                // The stream then has no work left, and only its failure tells it from one that is done.
+                assert!(queue.finish().is_err());
+            }
             queue.when_done(AsFuture).await;
         }
         "trap-send" | "trap-post" => {

@@ -10,7 +10,7 @@ use charmeuse::prelude::*;
 use charmeuse::ranks::{Any, Communicator};
 
 use crate::ranks_ci::{self, RankerProxy};
-use crate::{Outcome, passed, pattern};
+use crate::{Outcome, heap, passed, pattern};
 
 const RANKS: usize = 7;
 /// In elements, too long for a send to copy.
@@ -43,6 +43,7 @@ impl ranks_ci::RankerEntries for Ranker {
         match &*name {
             "ring" | "displaced" => ring(&world).await?,
             "order" => order(&world).await?,
+            "unallocated" => unallocated(&world).await?,
             "probes" => probes(&world).await?,
             "collectives" => collectives(&world).await?,
             "splits" => splits(&world).await?,
@@ -53,6 +54,26 @@ impl ranks_ci::RankerEntries for Ranker {
         cx.barrier(passed());
         Ok(())
     }
+}
+
+/// The first two ranks bounce a word. Once that has warmed up, it allocates nothing.
+async fn unallocated(world: &Communicator) -> Outcome {
+    world.barrier().await?;
+    let Some(other) = 1_usize.checked_sub(world.rank()) else { return Ok(world.barrier().await?) };
+    let (mut sent, mut got) = (SendBuffer::from(Buffer::zeroed(1)), Buffer::<usize>::zeroed(1));
+    let mut counts = [0; 100];
+    for (turn, count) in counts.iter_mut().enumerate() {
+        if turn % 2 == world.rank() {
+            sent.make_mut()[0] = turn;
+            sent = world.send(sent, other, 0).await?;
+        } else {
+            (got, _) = world.recv(got, other, 0).await?;
+            assert_eq!(got[0], turn);
+        }
+        *count = heap::allocations();
+    }
+    assert_eq!(counts[50], counts[90]);
+    Ok(world.barrier().await?)
 }
 
 fn neighbours(group: &Communicator) -> [usize; 2] {
