@@ -14,7 +14,7 @@ typedef struct { Handler *handler; void *object; long bytes; } Header;
 
 static struct {
   _Alignas(128) long written;
-  /* The reader sees what a handler has sent once that has returned, so a burst costs one crossing and then streams. */
+  /* The reader sees what a handler has sent once the handler has returned, so a burst costs one crossing and then streams. */
   _Alignas(128) atomic_long published;
   _Alignas(128) long read;
   _Alignas(128) char bytes[RING_BYTES + LONGEST_MESSAGE];
@@ -32,7 +32,7 @@ static double now(void) {
 static inline long next_position(long position, long bytes) { return position + bytes < RING_BYTES ? position + bytes : 0; }
 
 /* Adds a message, and returns the place for its data. */
-static inline void *post(int to, Handler *handler, void *object, long data_bytes) {
+static inline void *send_message(int to, Handler *handler, void *object, long data_bytes) {
   __auto_type ring = &rings[me][to];
   Header *header = (Header *)(ring->bytes + ring->written);
   *header = (Header){handler, object, sizeof(Header) + data_bytes};
@@ -71,7 +71,7 @@ static void *schedule_second(void *start) {
   return schedule(start);
 }
 
-/* Calls `start` on each thread, and runs messages until so many objects have finished. Returns the nanoseconds of that. */
+/* Calls `start` on each thread, and runs messages until so many objects have finished. Returns the time in nanoseconds. */
 static double run(void (*start)(void), int objects) {
   for (int i = 0; i < 4; i++) rings[i / 2][i % 2].written = rings[i / 2][i % 2].published = rings[i / 2][i % 2].read = 0;
   unfinished = objects;

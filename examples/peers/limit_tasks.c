@@ -17,16 +17,37 @@ static void check(bool holds) {
   if (!holds) abort();
 }
 
+/* post-late-4096: a message has its receiver send itself another, which posts the buffer. */
+enum { WORDS = 512, LATE_TURNS = 40000 };
+static struct { _Alignas(4096) long source[WORDS], target[WORDS]; } sides[2];
+ENTRY match_late(void *, const void *);
+static void send_source(long turn) {
+  sides[turn % 2].source[0] = sides[turn % 2].source[WORDS - 1] = turn;
+  *(long *)send_message((turn + 1) % threads, match_late, NULL, 8) = turn;
+}
+ENTRY post_late(void *none, const void *data) {
+  long turn = *(long *)data, *target = sides[(turn + 1) % 2].target;
+  volatile size_t bytes = sizeof sides[0].target; /* so that the C library copies, as it does for the others */
+  memcpy(target, sides[turn % 2].source, bytes);
+  check(target[0] == turn && target[WORDS - 1] == turn);
+  turn + 1 < LATE_TURNS ? send_source(turn + 1) : finish();
+}
+ENTRY match_late(void *none, const void *turn) { *(long *)send_message(me, post_late, NULL, 8) = *(long *)turn; }
+static void start_late(void) {
+  if (me == 0) send_source(0);
+}
+static double late(void) { return run(start_late, 1) / LATE_TURNS; }
+
 /* rate */
 enum { WINDOW = 64, WINDOWS = 30000 };
 static struct { _Alignas(128) long count; } players[2];
 ENTRY acknowledge(void *, const void *);
 ENTRY take_one(void *count, const void *stamp) {
   check(*(long *)stamp == *(long *)count % WINDOW);
-  if (++*(long *)count % WINDOW == 0) post(0, acknowledge, &players[0], 0);
+  if (++*(long *)count % WINDOW == 0) send_message(0, acknowledge, &players[0], 0);
 }
 static void send_window(void) {
-  for (long stamp = 0; me == 0 && stamp < WINDOW; stamp++) *(long *)post(threads - 1, take_one, &players[1], 8) = stamp;
+  for (long stamp = 0; me == 0 && stamp < WINDOW; stamp++) *(long *)send_message(threads - 1, take_one, &players[1], 8) = stamp;
 }
 ENTRY acknowledge(void *count, const void *nothing) { ++*(long *)count < WINDOWS ? send_window() : finish(); }
 static double rate(void) {
@@ -44,10 +65,10 @@ ENTRY add_part(void *, const void *);
 ENTRY call_cells(void *entry, const void *nothing) {
   partial = 0;
   for (int i = me * CELLS / threads; i < (me + 1) * CELLS / threads; i++) ((Handler *)entry)(cells[i], NULL);
-  *(long *)post(0, add_part, NULL, 8) = partial;
+  *(long *)send_message(0, add_part, NULL, 8) = partial;
 }
 static void broadcast(void) {
-  for (int to = 0; me == 0 && to < threads; to++) post(to, call_cells, contribute, 0);
+  for (int to = 0; me == 0 && to < threads; to++) send_message(to, call_cells, contribute, 0);
 }
 ENTRY add_part(void *none, const void *part) {
   root.total += *(long *)part;
@@ -101,7 +122,7 @@ static void send_edges(Tile *tile) {
   int x = (tile - tiles) / ACROSS, y = (tile - tiles) % ACROSS;
   for (int side = 0; side < 4; side++) {
     int to = (x + shifts[side][0]) % ACROSS * ACROSS + (y + shifts[side][1]) % ACROSS;
-    Edge *edge = post(OWNER(to, TILES), take_edge, &tiles[to], sizeof *edge);
+    Edge *edge = send_message(OWNER(to, TILES), take_edge, &tiles[to], sizeof *edge);
     edge->step = tile->step, edge->side = side ^ 1;
     for (int i = 0; i < EDGE; i++) edge->values[i] = *cell_along(tile, tile->step, side, 1, i);
   }
@@ -134,23 +155,34 @@ static double halo(void) {
   return time / STEPS;
 }
 
-/* trade-array */
+/* trade-array, and the cases in which the sender allocates each block. In trade-vec and trade-box the receiver owns one too. */
 enum { TRADERS = 16, TRADES = 4000 };
 typedef struct { _Alignas(128) long sent, arrived[2]; } Trader;
 typedef struct { long round; unsigned char bytes[200]; } Block;
 static Trader traders[TRADERS];
+static _Alignas(128) enum { ARRAY, BUFFER, OWNED } container;
 ENTRY take_block(void *, const void *);
 static void send_blocks(Trader *trader) {
   for (int to = 0; to < TRADERS; to++) {
-    Block *block = post(OWNER(to, TRADERS), take_block, &traders[to], sizeof *block);
+    Block *block = send_message(OWNER(to, TRADERS), take_block, &traders[to], sizeof *block);
     block->round = trader->sent;
-    memset(block->bytes, trader->sent, sizeof block->bytes);
+    if (container == ARRAY) {
+      memset(block->bytes, trader->sent, sizeof block->bytes);
+    } else {
+      void *volatile allocated = memset(malloc(sizeof block->bytes), trader->sent, sizeof block->bytes);
+      memcpy(block->bytes, allocated, sizeof block->bytes);
+      free(allocated);
+    }
   }
   trader->sent++;
 }
 ENTRY take_block(void *object, const void *data) {
   Trader *trader = object;
   const Block *block = data;
+  if (container == OWNED) {
+    void *volatile owned = memcpy(malloc(sizeof block->bytes), block->bytes, sizeof block->bytes);
+    free(owned);
+  }
   check(block->bytes[sizeof block->bytes - 1] == (unsigned char)block->round);
   if (++trader->arrived[block->round % 2] < TRADERS) return;
   trader->arrived[block->round % 2] = 0;
@@ -160,12 +192,16 @@ static void start_traders(void) {
   for (int i = 0; i < TRADERS; i++)
     if (OWNER(i, TRADERS) == me) send_blocks(&traders[i]);
 }
-static double trade(void) {
+static double trade(int chosen) {
+  container = chosen;
   memset(traders, 0, sizeof traders);
   return run(start_traders, TRADERS) / TRADES;
 }
+static double trade_arrays(void) { return trade(ARRAY); }
+static double trade_buffers(void) { return trade(BUFFER); }
+static double trade_owned(void) { return trade(OWNED); }
 
-/* stencil-16 and butterfly-16. A column counts its inputs by their step, of which it sees fewer than `AHEAD` at a time. */
+/* stencil-16 and butterfly-16. A column counts its inputs by their step. None is `AHEAD` steps ahead of it. */
 enum { AHEAD = 32 };
 typedef struct { _Alignas(128) long step, missing[AHEAD]; } Column;
 static Column columns[2 * MOST_COLUMNS];
@@ -176,7 +212,7 @@ static void work(Column *column) {
   compute(graph.iterations);
   for (int partner = mine - distance; partner <= mine + distance; partner += 2 * distance) {
     if (partner < 0 || partner >= graph.width) continue;
-    long *output = post(partner / MOST_COLUMNS, take_input, &columns[partner], 16);
+    long *output = send_message(partner / MOST_COLUMNS, take_input, &columns[partner], 16);
     output[0] = column->step, output[1] = mine;
     column->missing[column->step % AHEAD]++;
   }
@@ -204,8 +240,9 @@ static double butterfly(void) { return shortest_task(BUTTERFLY, MOST_COLUMNS); }
 
 int main(int argc, char **argv) {
   static const struct { const char *name; double (*time)(void); } cases[] = {
-      {"rate", rate},         {"reduce", reduce},      {"spawn", spawn},           {"halo", halo},
-      {"trade-array", trade}, {"stencil-16", stencil}, {"butterfly-16", butterfly}};
+      {"post-late-4096", late}, {"rate", rate}, {"reduce", reduce}, {"spawn", spawn}, {"halo", halo},
+      {"trade-array", trade_arrays}, {"trade-buffer", trade_buffers}, {"trade-vec", trade_owned}, {"trade-box", trade_owned},
+      {"stencil-16", stencil}, {"butterfly-16", butterfly}};
   threads = argc > 1 ? atoi(argv[1]) : 2;
   if (argc > 2 || threads < 1 || threads > 2) return fputs("usage: limit_tasks [1|2]\n", stderr), 1;
   for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {

@@ -12,7 +12,8 @@
 
 #include "pinning.h"
 
-enum { LONGEST = 1 << 20 };
+/* One call sends at most a piece, which fits one segment on loopback. That is faster than sending a long message whole. */
+enum { LONGEST = 1 << 20, PIECE = 65000 };
 
 static int checked(int result) {
   if (result < 0) perror("limit_tcp"), exit(1);
@@ -21,7 +22,8 @@ static int checked(int result) {
 
 static void move(int link, char *bytes, long len, int is_sending) {
   for (long done = 0, more; done < len; done += more > 0 ? more : 0) {
-    more = is_sending ? send(link, bytes + done, len - done, MSG_DONTWAIT) : recv(link, bytes + done, len - done, MSG_DONTWAIT);
+    more = is_sending ? send(link, bytes + done, len - done < PIECE ? len - done : PIECE, MSG_DONTWAIT)
+                      : recv(link, bytes + done, len - done, MSG_DONTWAIT);
     if (more == 0 || (more < 0 && errno != EAGAIN)) checked(-1);
   }
 }

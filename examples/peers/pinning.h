@@ -14,7 +14,7 @@ static void pin_this_thread(int core) {
   if (pthread_setaffinity_np(pthread_self(), sizeof set, &set)) abort();
 }
 
-/* The thread is born on its core. On its parent's, it would keep that waiting for a time slice. */
+/* The thread is born on its core. Born on its parent's core, it could hold the parent up for a time slice. */
 static inline pthread_t start_pinned_thread(int core, void *(*work)(void *), void *argument) {
   cpu_set_t set = core_set(core);
   pthread_attr_t attributes;
