@@ -59,7 +59,7 @@ impl ranks_ci::RankerEntries for Ranker {
 /// The first two ranks bounce a word. Once that has warmed up, it allocates nothing.
 async fn unallocated(world: &Communicator) -> Outcome {
     world.barrier().await?;
-    let Some(other) = 1_usize.checked_sub(world.rank()) else { return Ok(world.barrier().await?) };
+    let Some(other) = 1_usize.checked_sub(world.rank()) else { return world.barrier().await };
     let (mut sent, mut got) = (SendBuffer::from(Buffer::zeroed(1)), Buffer::<usize>::zeroed(1));
     let mut counts = [0; 100];
     for (turn, count) in counts.iter_mut().enumerate() {
@@ -73,7 +73,7 @@ async fn unallocated(world: &Communicator) -> Outcome {
         *count = heap::allocations();
     }
     assert_eq!(counts[50], counts[90]);
-    Ok(world.barrier().await?)
+    world.barrier().await
 }
 
 fn neighbours(group: &Communicator) -> [usize; 2] {
