@@ -59,7 +59,7 @@ pub(crate) enum BlockUse {
 
 /// Where a block is, as a hint for a prefetch, so any value is harmless.
 ///
-/// From the top, its bits are the number of the block's first line, how many lines to fetch, the [`BlockUse`], and
+/// From the top, its bits are the number of the block's first line, how many lines to fetch, its `BlockUse`, and
 /// [`SPARE_BITS`](Self::SPARE_BITS) that mean nothing. All zeros are no block.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct BlockHint(pub usize);
