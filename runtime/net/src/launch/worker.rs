@@ -18,8 +18,9 @@ const VARIABLE: &str = "CHARMEUSE_WORKER";
 /// What a worker runs in place of `main`.
 pub type WorkerMain = fn(SpawnArgs);
 
+// Miri calls constructors without glibc's arguments, and starts no workers.
 #[used]
-#[unsafe(link_section = ".init_array")]
+#[cfg_attr(not(miri), unsafe(link_section = ".init_array"))]
 static HOOK: Constructor = hook;
 
 /// Whether this process has more privileges than its parent, as under set-user-ID. The parent must then not choose what it
