@@ -132,7 +132,7 @@ mod tests {
             Leaving::note(std::ptr::without_provenance::<u8>(address), bytes, BlockUse::Read);
         }
         let Leaving([last, before]) = Leaving::take().unwrap();
-        assert!(last.lines().eq((0x3000..0x3000 + MOST_LINES * LINE).step_by(LINE)));
+        assert!(last.lines().eq((0x3000..0x3400).step_by(LINE)));
         assert!(BlockHint(before.0 | 3).lines().eq([0x2000, 0x2040]));
         assert_eq!(Leaving::take(), None);
         [last, BlockHint(usize::MAX)].into_iter().for_each(BlockHint::prefetch);

@@ -274,8 +274,9 @@ fn untracked(queue: &Queue) -> Result {
         Duration::MAX,
     ));
     let error = queue.finish().unwrap_err().to_string();
-    let causes = ["a command ended with status -", "CL_OUT_OF_RESOURCES"];
-    assert!(causes.iter().any(|cause| error.contains(cause)), "{error}");
+    let is_nvidia = queue.device().to_string().contains("NVIDIA");
+    let cause = if is_nvidia { "CL_OUT_OF_RESOURCES" } else { "a command ended with status -" };
+    assert!(error.contains(cause), "{error}");
     assert!(buffer.download().is_err());
     Ok(())
 }
